@@ -1,0 +1,16 @@
+extends: [recipe, ease]
+backbone: LightGCN
+train_neg_sample_args: {distribution: margin, sample_num: 8, alpha: 0.8, margin: 40}
+use_sampler: true
+use_disentangling: true
+use_transfer: true
+use_selector: true
+alpha: 0.1
+beta: 0.4
+contrast_weight: 0.1
+contrast_temperature: 0.2
+contrast_rows: 256
+head_items: 0.2
+selector_temperature: 3.0
+selector_shift: 2.0
+interference_weight: 1.0

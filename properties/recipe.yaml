@@ -1,0 +1,29 @@
+# The training recipe that all our embedding methods share, over overall.yaml.
+backbone: MF
+embedding_size: 64
+init: normal
+init_scale: 0.1
+n_layers: 2
+graph_exponent: 0.7
+self_loops: false
+layer_dropout: 0.0
+item_prior: none
+prior_weight: [0.5, 1, 1.5, 2, 3, 4, 8]
+
+epochs: 60
+stopping_step: 2
+train_batch_size: ~
+weight_decay: ~
+betas: [0.9, 0.999]
+average_epochs: 1.0
+plateau_step: ~
+
+per_backbone:
+  MF:
+    steps_per_epoch: 120
+    learning_rate: 0.005
+    decay_per_row: 4.0
+  LightGCN:
+    steps_per_epoch: 30
+    learning_rate: 0.02
+    decay_per_row: 0.2

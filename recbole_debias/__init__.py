@@ -1,0 +1,20 @@
+"""Measure and remove popularity bias in recommenders: a RecBole plugin. Importing this package loads nothing heavy."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from recbole_debias.errors import InputError as InputError
+    from recbole_debias.plugin import register as register
+    from recbole_debias.quick_start import run as run
+
+_HOMES = {"InputError": "errors", "register": "plugin", "run": "quick_start"}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,68 @@
+"""Merging layers of settings, from the defaults up to the flags."""
+
+import copy
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from recbole_debias.config.files import PROPERTIES, RECBOLE, parse_value, read_settings, shipped
+from recbole_debias.errors import InputError, nearest
+
+_MERGED_BY_KEY = {"eval_args", "train_neg_sample_args"}  # Any other mapping, such as a split, is one value.
+# Values that stay as typed, so that `--output=007` names the folder 007.
+_TEXT = {
+    *("model", "dataset", "output", "checkpoint_dir", "data_path", "download_url", "item_file", "wandb_project"),
+    *("USER_ID_FIELD", "ITEM_ID_FIELD", "RATING_FIELD", "TIME_FIELD", "INTERVENE_MASK", "time_format"),
+    *("field_separator", "seq_separator", "user_inter_num_interval", "item_inter_num_interval"),
+}
+
+
+def normalise(layer: Mapping[str, Any]) -> dict[str, Any]:
+    """Parse values given as text, and nest dotted keys such as `eval_args.mode`."""
+    settings: dict[str, Any] = {}
+    for key, value in layer.items():
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        elif isinstance(value, np.generic):
+            value = value.item()
+        elif isinstance(value, str) and (key not in _TEXT or value in ("~", "None", "null")):
+            value = parse_value(value)
+        outer, _, inner = str(key).partition(".")
+        settings = merge(settings, {outer: {inner: value} if inner else value})
+    return settings
+
+
+def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Later layers win."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            if key in _MERGED_BY_KEY and isinstance(value, dict) and isinstance(merged.get(key), dict):
+                value = {**merged[key], **value}
+            merged[key] = copy.deepcopy(value)
+    return merged
+
+
+def own_model_defaults(model: str, backbone: Any) -> dict[str, Any]:
+    """A model's file over the files that it lists under `extends`, each with its section for the backbone."""
+    own = read_settings(shipped("model")[model])
+    layers = [*(read_settings(PROPERTIES / f"{name}.yaml") for name in own.pop("extends", [])), own]
+    backbones = [layer.pop("per_backbone", {}) for layer in layers]
+    if default := merge(*layers).get("backbone"):
+        backbone = backbone or default
+        if backbone not in (known := list(backbones[0])):
+            raise InputError(f"Bad value {backbone!r} for 'backbone': {nearest(backbone, known)}")
+        layers = [merge(layer, sections.get(backbone, {})) for layer, sections in zip(layers, backbones, strict=True)]
+    return merge(*layers)
+
+
+def stock_model_defaults(model: str) -> dict[str, Any]:
+    path = RECBOLE / "properties" / "model" / f"{model}.yaml"
+    return read_settings(path) if path.is_file() else {}
+
+
+def recbole_defaults() -> dict[str, Any]:
+    folder = RECBOLE / "properties"
+    return {**read_settings(folder / "overall.yaml"), **read_settings(folder / "dataset" / "sample.yaml")}

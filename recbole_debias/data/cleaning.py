@@ -1,0 +1,97 @@
+"""Which rows are likes, and which rows stay. Every step says what it dropped."""
+
+import logging
+
+import numpy as np
+import pandas as pd
+
+from recbole_debias.config import Config
+from recbole_debias.data.reading import names_rating, within
+from recbole_debias.data.rows import Part
+from recbole_debias.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+_SCALES = (1, 5, 10, 20, 100)
+_LIKE_SHARE = 0.8
+
+
+def codes(frame: pd.DataFrame, name: str) -> np.ndarray:
+    return frame[name].cat.codes.to_numpy()
+
+
+def keep(frame: pd.DataFrame, kept: np.ndarray, reason: str) -> pd.DataFrame:
+    if not kept.any():
+        raise InputError(f"No rows are left after dropping the {len(frame):,} {reason}.")
+    if kept.all():
+        return frame
+    logger.info("Dropped %s rows %s.", f"{len(frame) - kept.sum():,}", reason)
+    return frame[kept]
+
+
+def one_row_a_pair(frame: pd.DataFrame, config: Config) -> pd.DataFrame:
+    """Also sorts by user and item. A pair that is in two parts stays in the earlier one."""
+    pairs = codes(frame, "user").astype(np.int64) * len(frame["item"].cat.categories) + codes(frame, "item")
+    order = np.argsort(pairs)
+    repeats = np.diff(pairs[order]) == 0
+    if repeats.any():
+        places = np.flatnonzero(np.r_[repeats, False] | np.r_[False, repeats])
+        tied = order[places]
+        sign = 1 if config["rm_dup_inter"] == "first" else -1
+        time = np.nan_to_num(frame["time"].to_numpy()[tied], nan=-np.inf) if "time" in frame else tied
+        part = frame["part"].to_numpy()[tied] if "part" in frame else np.zeros_like(tied)
+        order[places] = tied[np.lexsort((sign * tied, sign * time, part, pairs[tied]))]
+    return keep(frame.take(order), np.r_[True, ~repeats], "that repeat a user and item")
+
+
+def likes(frame: pd.DataFrame, config: Config) -> np.ndarray:
+    threshold = config["threshold"]
+    filtered_by_rating = any(names_rating(config, name) for name in config["val_interval"] or {})
+    if "rating" not in frame or threshold is None or (threshold == "auto" and filtered_by_rating):
+        logger.info("Every row counts as a like.")
+        return np.ones(len(frame), bool)
+    rating = frame["rating"].to_numpy()
+    if threshold == "auto":
+        # Held-out rows of already split files have no say.
+        least = _least_like(rating[frame["part"] == Part.TRAIN] if "part" in frame else rating)
+    else:
+        [least] = threshold.values()
+    liked = rating >= least
+    if not liked.any():
+        raise InputError(f"No rating is {least:g} or more. Set the least like, such as --threshold='{{rating: 3}}'.")
+    logger.info("Likes are ratings of %g and up: %s of %s rows.", least, f"{liked.sum():,}", f"{len(liked):,}")
+    return liked
+
+
+def _least_like(ratings: np.ndarray) -> float:
+    """4 of 5, or the same share of the smallest usual scale that holds the ratings."""
+    ratings = ratings[~np.isnan(ratings)]
+    if not len(ratings):
+        raise InputError("The rating column is empty. To count every row as a like, give --threshold=~.")
+    if ratings.max() > _SCALES[-1]:
+        raise InputError(
+            f"The ratings go up to {ratings.max():g}, which fits no usual scale. Set the least like, such as "
+            "--threshold='{rating: 4}'; if they are counts or weights, give --threshold=~."
+        )
+    return _LIKE_SHARE * next(top for top in _SCALES if ratings.max() <= top)
+
+
+def in_core(frame: pd.DataFrame, counted: np.ndarray, config: Config) -> np.ndarray:
+    """Rows whose user and item pass the count filters and the user sample. Only `counted` rows are counted."""
+    user, item = codes(frame, "user"), codes(frame, "item")
+    rules = [(user, config["user_inter_num_interval"]), (item, config["item_inter_num_interval"])]
+
+    def settle(kept: np.ndarray) -> np.ndarray:
+        before = -1
+        while before != (before := np.count_nonzero(kept)):
+            for ids, intervals in rules:
+                if intervals:
+                    kept = kept & within(np.bincount(ids[kept & counted], minlength=ids.max() + 1), intervals)[ids]
+        return kept
+
+    kept = settle(np.ones(len(frame), bool))
+    if (size := config["user_sample"]) and size < len(users := np.unique(user[kept & counted])):
+        logger.info("Taking a random sample of %s users; it is not the sample of any paper.", f"{size:,}")
+        sample = np.random.default_rng(config["split_seed"]).choice(users, size, replace=False)
+        kept = settle(kept & np.isin(user, sample))
+    return kept

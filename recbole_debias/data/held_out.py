@@ -1,0 +1,83 @@
+"""What is asked and what is right in one held-out part."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from recbole.data.dataloader import FullSortEvalDataLoader
+from recbole.data.dataloader.abstract_dataloader import AbstractDataLoader
+from recbole.data.interaction import Interaction
+from scipy.sparse import csr_array
+
+from recbole_debias.config import Config
+from recbole_debias.data.dataset import Dataset
+from recbole_debias.data.rows import Part, Rows
+from recbole_debias.errors import InputError, require_memory
+from recbole_debias.sampler import sampled_candidates
+
+
+class HeldOut(FullSortEvalDataLoader):
+    """One query for each user with a held-out like; for a sequential model, one for each such like.
+
+    Our ranking reads the matrices. Iterating gives RecBole's batches, so its own trainer can rank the same queries.
+    """
+
+    def __init__(self, config: Config, dataset: Dataset, sampler: Any = None, shuffle: bool = False) -> None:
+        assert dataset.part is not None
+        rows, self.phase = dataset.rows, dataset.part.name.lower()
+        if config.is_sequential:
+            self.queries = dataset.inter_feat
+            self.users, items = (self.queries[field].numpy() for field in (dataset.uid_field, dataset.iid_field))
+            if not len(items):
+                raise InputError(f"No {self.phase} row has an earlier event of its user to predict from.")
+            entries = (
+                np.ones(len(items), np.float32),
+                items.astype(np.int32),
+                np.arange(len(items) + 1, dtype=np.int32),
+            )
+            self.targets = csr_array(entries, shape=(len(items), rows.shape[1]))
+        else:
+            targets = rows.matrix(rows.likes(dataset.part))
+            self.users = np.flatnonzero(np.diff(targets.indptr))
+            self.queries = Interaction({dataset.uid_field: torch.from_numpy(self.users)})
+            self.targets = targets[self.users]
+        self.mode = config["eval_args"]["mode"][self.phase]
+        self.hidden = rows.matrix(self._hidden_rows(config, rows, dataset.part))  # By user id.
+        self.sample_size = len(self.users)
+        self.is_sequential = False
+        AbstractDataLoader.__init__(self, config, dataset, sampler, shuffle=False)
+        self.candidates = self._candidates()
+
+    def _hidden_rows(self, config: Config, rows: Rows, part: Part) -> np.ndarray:
+        if config.is_sequential and self.mode.startswith(("uni", "pop")):
+            return np.zeros_like(rows.liked)  # As in RecBole, a history item may be among the sampled ones.
+        hides_valid = part == Part.TEST and config["eval_args"]["protocol"] == "recbole"
+        hidden = rows.likes(Part.TRAIN, *[Part.VALID] * hides_valid)
+        if rows.time is not None and (history := rows.likes(Part.KNOWN)).any():
+            asked_at = np.full(rows.shape[0], -np.inf)
+            np.maximum.at(asked_at, rows.user[rows.likes(part)], rows.time[rows.likes(part)])
+            hidden |= history & (rows.time < asked_at[rows.user])
+        return hidden
+
+    def _candidates(self) -> csr_array | None:
+        """For each query, the only items to rank; `None` means all."""
+        dataset, mode = self._dataset, self.mode
+        rows, in_part = dataset.rows, dataset.rows.part == dataset.part
+        if mode == "shown":
+            if (in_part & ~rows.liked).any():
+                return rows.matrix(in_part)[self.users]
+            if dataset.part == Part.TEST:
+                raise InputError("Mode 'shown' needs already split files whose test part has likes and dislikes.")
+        if mode in ("full", "shown"):  # Validation that was cut from training has no record of what else was shown.
+            return None
+        count = int(mode[3:])
+        require_memory(self.targets.nnz * count * 24, f"Mode {mode}", "Sample fewer negatives, or rank in full.")
+        weights = np.maximum(rows.popularity, 1) if mode.startswith("pop") else np.ones(rows.shape[1])
+        seed = [self.config["split_seed"], int(dataset.part)]
+        return sampled_candidates(self.targets, self.hidden[self.users], weights, count, seed)
+
+    def collate_fn(self, index: list[int]) -> tuple[Any, ...]:
+        def entries(matrix: csr_array) -> tuple[torch.Tensor, ...]:
+            return tuple(torch.from_numpy(places).long() for places in matrix.nonzero())
+
+        return self.queries[index], entries(self.hidden[self.users[index]]), *entries(self.targets[index])

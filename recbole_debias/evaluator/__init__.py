@@ -1,0 +1,1 @@
+"""Top-K ranking, and the metrics of the lists."""

@@ -1,0 +1,34 @@
+"""Handing lists to RecBole's `Evaluator`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from recbole.evaluator import DataStruct, Evaluator
+
+from recbole_debias.data.held_out import HeldOut
+from recbole_debias.evaluator.bias import LISTS
+from recbole_debias.evaluator.lists import Lists
+
+_EXACT = 12  # Decimals to ask of RecBole's metrics; we round after scaling.
+
+
+def measure(lists: Lists, held_out: HeldOut, metrics: Sequence[str], topk: Sequence[int]) -> dict[str, float]:
+    """Unrounded values under RecBole's keys, such as `recall@20`."""
+    config, popularity = held_out.config, lists.popularity
+    data = DataStruct()
+    data[LISTS] = lists
+    data["rec.items"] = torch.from_numpy(lists.items)
+    data["rec.topk"] = torch.from_numpy(np.c_[lists.hits, np.diff(lists.targets.indptr)])
+    data["data.num_items"] = len(popularity)
+    data["data.count_items"] = {item: count for item, count in enumerate(popularity.tolist()) if count}
+    asked = {"metrics": metrics, "topk": topk, "metric_decimal_place": _EXACT, "tail_ratio": config["tail_ratio"]}
+    evaluator = Evaluator(asked)
+    # DICE's code averages accuracy over all users, counting 0 for one with nothing held out.
+    counts_all = config["eval_args"]["protocol"] == "dice"
+    share = len(np.unique(held_out.users)) / (held_out.dataset.user_num - 1) if counts_all else 1
+    is_accuracy = {name: "rec.topk" in metric.metric_need for name, metric in evaluator.metric_class.items()}
+    return {
+        key: float(value) * (share if is_accuracy[key.partition("@")[0]] else 1)
+        for key, value in evaluator.evaluate(data).items()
+    }

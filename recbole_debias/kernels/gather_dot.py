@@ -1,0 +1,68 @@
+"""Inner products of indexed rows, with no tensor of gathered vectors in between."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recbole_debias.kernels.runtime import array, parallel, prange, threads
+
+
+def gather_dot(vectors: Tensor, users: Tensor, items: Tensor) -> Tensor:
+    """Scores ``[causes, K, B]`` from ``vectors [n, causes, d]`` and row numbers ``users [B]``, ``items [K, B]``."""
+    if vectors.is_cpu:
+        return _GatherDot.apply(vectors, users, items)
+    return gather_dot_torch(vectors, users, items)
+
+
+def gather_dot_torch(vectors: Tensor, users: Tensor, items: Tensor) -> Tensor:
+    return (vectors[users] * vectors[items]).sum(-1).permute(2, 0, 1)
+
+
+class _GatherDot(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, vectors: Tensor, users: Tensor, items: Tensor) -> Tensor:
+        ctx.save_for_backward(vectors, users, items)
+        scores = vectors.new_empty(vectors.shape[1], *items.shape)
+        _forward(array(vectors), array(users), array(items), scores.numpy())
+        return scores
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
+        vectors, users, items = ctx.saved_tensors
+        gradient = vectors.new_zeros(vectors.shape)
+        _backward(array(vectors), array(users), array(items), array(upstream), gradient.numpy(), threads())
+        return gradient, None, None
+
+
+@parallel
+def _forward(vectors: np.ndarray, users: np.ndarray, items: np.ndarray, scores: np.ndarray) -> None:
+    _, causes, size = vectors.shape
+    for b in prange(len(users)):
+        user = users[b]
+        for k in range(len(items)):
+            item = items[k, b]
+            for cause in range(causes):
+                total = np.float32(0)
+                for d in range(size):
+                    total += vectors[user, cause, d] * vectors[item, cause, d]
+                scores[cause, k, b] = total
+
+
+@parallel
+def _backward(
+    vectors: np.ndarray, users: np.ndarray, items: np.ndarray, upstream: np.ndarray, gradient: np.ndarray, workers: int
+) -> None:
+    _, causes, size = vectors.shape
+    # A job owns one side (users or items) of one cause, for a residue class of rows.
+    classes = max(1, workers // (2 * causes))
+    for job in prange(classes * causes * 2):
+        residue, cause, to_user = job // (2 * causes), job // 2 % causes, job % 2 == 0
+        for b in range(len(users)):
+            for k in range(len(items)):
+                target, source = (users[b], items[k, b]) if to_user else (items[k, b], users[b])
+                if classes == 1 or target % classes == residue:
+                    weight = upstream[cause, k, b]
+                    for d in range(size):
+                        gradient[target, cause, d] += weight * vectors[source, cause, d]

@@ -1,0 +1,33 @@
+"""Compiler options and the thread count that all primitives share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+
+# Full fastmath would assume that no value is NaN or infinite; masks and the NaN check rely on both.
+_OPTIONS = {"cache": True, "fastmath": {"reassoc", "contract", "arcp", "nsz", "afn"}, "error_model": "numpy"}
+
+serial: Callable[[Callable[..., Any]], Any] = numba.njit(**_OPTIONS)
+parallel: Callable[[Callable[..., Any]], Any] = numba.njit(parallel=True, **_OPTIONS)
+prange: Any = numba.prange
+
+_DEFAULT_THREADS = torch.get_num_threads()
+
+
+def set_threads(count: int | None) -> None:
+    """Give torch and numba the same number of threads; ``None`` means one a core."""
+    count = min(count or _DEFAULT_THREADS, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    numba.set_num_threads(count)  # First: starting numba's pool resets the OpenMP count that torch reads.
+    torch.set_num_threads(count)
+
+
+def threads() -> int:
+    return torch.get_num_threads()
+
+
+def array(tensor: torch.Tensor) -> np.ndarray:
+    """A contiguous NumPy view, so that each kernel is compiled for one layout only."""
+    return tensor.detach().contiguous().numpy()

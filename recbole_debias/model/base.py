@@ -1,0 +1,129 @@
+"""What all our models share: named loss terms, and one scorer behind every way of ranking."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from recbole.data.interaction import Interaction
+from recbole.model.abstract_recommender import AbstractRecommender, GeneralRecommender
+from recbole.utils import InputType
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from recbole_debias.config import Config, schema
+from recbole_debias.data import Dataset
+from recbole_debias.data.rows import Rows
+
+Scorer = Callable[[Interaction], Tensor]  # A block of queries to new scores `[B, items]`.
+Choices = dict[str, Any]  # Values of the settings that only affect ranking.
+Judge = Callable[[Sequence[Choices]], list[float]]  # Validation scores, higher being better.
+
+
+def grid(options: Mapping[str, Sequence[Any]]) -> list[Choices]:
+    return [dict(zip(options, values, strict=True)) for values in itertools.product(*options.values())]
+
+
+def best_of(candidates: Sequence[Choices], judge: Judge) -> Choices:
+    return candidates[int(np.argmax(judge(candidates)))] if len(candidates) > 1 else candidates[0]
+
+
+def with_fallback(scorer: Scorer, rows: Rows, user_field: str) -> Scorer:
+    """A user with no training row has nothing learned, and gets the most popular items from every model."""
+    is_new, popularity = torch.from_numpy(rows.activity == 0), torch.from_numpy(rows.popularity).float()
+
+    def score(queries: Interaction) -> Tensor:
+        scores, new = scorer(queries), is_new[queries[user_field].cpu()]
+        if new.any():
+            scores[new.to(scores.device)] = popularity.to(scores)
+        return scores
+
+    return score
+
+
+class Model(AbstractRecommender):
+    Settings: ClassVar[type[schema.Settings]]
+    input_type = InputType.PAIRWISE
+    needs_negatives = True
+    ranking_settings: ClassVar[tuple[str, ...]] = ()  # Settings that list candidates, to be chosen on validation.
+    loss_scale = 1.0  # The mean weight of a row in the loss, so that `decay_per_row` means the same for every model.
+    epoch = 0  # Set by the trainer. Schedules derive from it, so a resumed run needs no more state.
+
+    def attach(self, config: Config, dataset: Dataset) -> None:
+        self.config, self.rows = config, dataset.rows
+        self.options = {name: config[name] for name in self.ranking_settings}
+        self.choices: Choices = {name: values[0] for name, values in self.options.items()}
+        self.other_parameter_name = ["choices"]
+        self._derived: dict[str, Any] = {}
+        self.register_load_state_dict_post_hook(_forget_derived)
+
+    @property
+    def curriculum(self) -> float:
+        """The factor on the sampler's margin in this epoch."""
+        return 1.0
+
+    def constant(self, name: str, values: np.ndarray) -> None:
+        """A tensor that follows the model's device, and is rebuilt from the rows instead of saved."""
+        tensor = torch.from_numpy(values)
+        self.register_buffer(name, tensor.float() if tensor.is_floating_point() else tensor, persistent=False)
+
+    def derived(self, name: str, compute: Callable[[], Any]) -> Any:
+        """Something computed from the weights, kept until they may have changed."""
+        if name not in self._derived or self.training:
+            with torch.no_grad():
+                self._derived[name] = compute()
+        return self._derived[name]
+
+    def train(self, mode: bool = True) -> Self:
+        self._derived.clear()
+        return super().train(mode)
+
+    def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
+        """The weighted terms of the loss, by name."""
+        raise NotImplementedError
+
+    def calculate_loss(self, interaction: Interaction) -> Tensor:
+        self._derived.clear()
+        return torch.stack(list(self.loss_terms(interaction).values())).sum()
+
+    def choose_each_epoch(self, judge: Judge) -> None:
+        self.choices = self.choices | best_of(grid(self.options), judge)
+
+    def choose_after_training(self, judge: Judge) -> None:
+        """For choices too costly to make each epoch."""
+
+    def scorer(self, choices: Choices) -> Scorer:
+        raise NotImplementedError
+
+    def full_sort_predict(self, interaction: Interaction) -> Tensor:
+        return self.scorer(self.choices)(interaction).flatten()
+
+    def predict(self, interaction: Interaction) -> Tensor:
+        scorer, items = self.scorer(self.choices), interaction[self.ITEM_ID]
+        step = max(1, 2**22 // self.n_items)
+        blocks = (slice(start, start + step) for start in range(0, len(items), step))
+        return torch.cat([scorer(interaction[block]).gather(1, items[block, None])[:, 0] for block in blocks])
+
+
+def _forget_derived(model: Model, keys: Any) -> None:
+    model._derived.clear()
+
+
+class GeneralModel(Model, GeneralRecommender):
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        self.attach(config, dataset)
+        self.constant("popularity", self.rows.popularity.astype(float))
+
+    def score_users(self, choices: Choices, histories: csr_array | None) -> Callable[[Tensor], Tensor]:
+        """Scores for a block of user ids; given `histories`, for new users, by their row in it."""
+        raise NotImplementedError
+
+    def scorer(self, choices: Choices, histories: csr_array | None = None) -> Scorer:
+        score = self.score_users(choices, histories)
+
+        def scorer(queries: Interaction) -> Tensor:
+            return score(queries[self.USER_ID])
+
+        return with_fallback(scorer, self.rows, self.USER_ID) if histories is None else scorer

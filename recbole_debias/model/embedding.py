@@ -1,0 +1,159 @@
+"""The base of every method that is scores and losses over a backbone's vectors."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+import torch
+from pydantic import BeforeValidator, Field
+from recbole.data.interaction import Interaction
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from recbole_debias.config import Config
+from recbole_debias.config.schema import Candidates, Count, Fraction, Positive, RecipeSettings, Share, Whole
+from recbole_debias.data import Dataset
+from recbole_debias.kernels.distinct import distinct
+from recbole_debias.kernels.gather_dot import gather_dot
+from recbole_debias.kernels.sparse import SparseMatrix
+from recbole_debias.model.backbones import BACKBONES
+from recbole_debias.model.base import Choices, GeneralModel, Judge, best_of, grid
+from recbole_debias.model.ease import EaseSettings, ItemLinks
+
+
+class EmbeddingSettings(EaseSettings, RecipeSettings):
+    backbone: Literal["MF", "LightGCN"] = Field(description="What turns ids into vectors.")
+    embedding_size: Annotated[Count, Field(le=4096)] = Field(description="Size of each cause's vector.")
+    init: Literal["normal", "uniform", "xavier"] = Field(description="How vectors start; `xavier` is Xavier-uniform.")
+    init_scale: Positive = Field(description="The normal's standard deviation, or the uniform's bound.")
+    n_layers: Annotated[Whole, Field(le=16)] = Field(description="LightGCN's layers.")
+    graph_exponent: Share = Field(description="a in LightGCN's adjacency `D^-a A D^-(1-a)`; its paper has 0.5.")
+    self_loops: bool = Field(description="Link each node of LightGCN's graph to itself.")
+    layer_dropout: Fraction = Field(description="Dropout on each LightGCN layer.")
+    item_prior: Annotated[Literal["none", "ease"], BeforeValidator(lambda name: name or "none")] = Field(
+        description="`ease` ranks by `z(PopEASE) + k z(model)`."
+    )
+    prior_weight: Candidates = Field(description="That k: candidates.")
+
+
+@dataclass
+class Batch:
+    """The vectors of a batch's distinct users and items, and where each row finds its own among them."""
+
+    interaction: Interaction
+    nodes: Tensor  # The distinct users' ids, then the distinct items' ids plus the number of users.
+    vectors: Tensor  # [nodes, causes, d]
+    users: Tensor  # [B], places in `vectors`
+    items: Tensor  # [1 + M, B], places in `vectors`: the positives, then the negatives
+    item_ids: Tensor  # [1 + M, B]
+
+    @property
+    def n_users(self) -> int:
+        return int(self.users.max()) + 1
+
+    def scores(self) -> Tensor:
+        """[causes, 1 + M, B]"""
+        return gather_dot(self.vectors, self.users, self.items)
+
+    def margins(self) -> Tensor:
+        """[causes, M, B]: the positive's score less each negative's."""
+        positive, negatives = self.scores().split([1, len(self.items) - 1], 1)
+        return positive - negatives
+
+
+class EmbeddingModel(GeneralModel):
+    Settings: ClassVar[type[EmbeddingSettings]] = EmbeddingSettings
+    causes: ClassVar[int] = 1
+    has_conformity: ClassVar[bool] = False  # Its factors are an interest half, then a conformity half.
+
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        self.prior = ItemLinks(config, self.rows) if config["item_prior"] == "ease" else None
+        self.backbone = BACKBONES[config["backbone"]](config, self.graphs(), self.causes)
+
+    def graphs(self) -> Sequence[csr_array]:
+        return [self.rows.train]
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """The weighted terms of the loss, by name."""
+        raise NotImplementedError
+
+    def factors(self, users: Tensor, items: Tensor, choices: Choices) -> tuple[Tensor, Tensor]:
+        """Two matrices whose product is the ranking, from the vectors `[n, causes, d]` of all users and items."""
+        return users.flatten(1), items.flatten(1)
+
+    def link(self, products: Tensor, choices: Choices) -> Tensor:
+        """For the rare method whose ranking is not the product itself."""
+        return products
+
+    def is_inner_product(self) -> bool:
+        return self.prior is None
+
+    def encode(self, nodes: Tensor) -> Tensor:
+        return self.backbone(nodes)
+
+    def batch(self, interaction: Interaction, item_ids: Tensor) -> Batch:
+        ids = torch.cat([interaction[self.USER_ID][None], item_ids + self.n_users])
+        nodes, places = distinct(ids, self.n_users + self.n_items)
+        return Batch(interaction, nodes, self.encode(nodes), places[0], places[1:], item_ids)
+
+    def item_ids(self, interaction: Interaction) -> Tensor:
+        positives = interaction[self.ITEM_ID]
+        negatives = interaction[self.NEG_ITEM_ID].view(len(positives), -1).T
+        if (args := self.config["train_neg_sample_args"])["dynamic"]:
+            with torch.no_grad():
+                scores = self.batch(interaction, negatives).scores().flatten(0, -3).sum(0)
+            shape = (args["candidate_num"], -1, len(positives))
+            negatives = negatives.reshape(shape).gather(0, scores.view(shape).argmax(0, keepdim=True))[0]
+        return torch.cat([positives[None], negatives])
+
+    def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
+        return self.losses(self.batch(interaction, self.item_ids(interaction)))
+
+    @torch.no_grad()
+    def ranking_factors(self, choices: Choices, histories: csr_array | None = None) -> tuple[Tensor, Tensor]:
+        vectors = self.derived("vectors", lambda: self.backbone().detach())
+        users, items = vectors.split([self.n_users, self.n_items])
+        return self.factors(users if histories is None else self._fold_in(users, items, histories), items, choices)
+
+    def _fold_in(self, users: Tensor, items: Tensor, histories: csr_array) -> Tensor:
+        """New users' vectors, by the linear map that best takes trained users' pooled histories to their vectors."""
+
+        def pooled(matrix: csr_array) -> Tensor:
+            total = SparseMatrix(matrix, self.device).multiply(items.flatten(1))
+            return total / torch.from_numpy(np.maximum(np.diff(matrix.indptr), 1)[:, None] ** 0.75).to(total)
+
+        def fit() -> Tensor:
+            known = pooled(self.rows.train)
+            gram = (known.T @ known).double()
+            gram.diagonal().add_(1e-3 * gram.diagonal().mean() + 1e-12)
+            return torch.linalg.solve(gram, (known.T @ users.flatten(1)).double()).float()
+
+        return (pooled(histories) @ self.derived("fold in", fit)).view(-1, *users.shape[1:])
+
+    def score_users(self, choices: Choices, histories: csr_array | None) -> Callable[[Tensor], Tensor]:
+        users, items = self.ranking_factors(choices, histories)
+
+        def own(ids: Tensor) -> Tensor:
+            return self.link(users[ids.to(users.device)] @ items.T, choices)
+
+        if self.prior is None or "prior_weight" not in choices:
+            return own
+        prior, weight = self.prior.score_users(choices, histories), choices["prior_weight"]
+        return (lambda ids: _standard(prior(ids)).add_(_standard(own(ids)), alpha=weight)) if weight else prior
+
+    def choose_after_training(self, judge: Judge) -> None:
+        """The prior is first tuned alone. Its discount is then chosen again with k, as the model debiases too."""
+        if self.prior is not None:
+            alone = self.prior.choose(lambda group: judge([choices | {"prior_weight": 0} for choices in group]))
+            discounts = sorted(self.config["ease_discount"], key=lambda value: abs(value - alone["ease_discount"]))
+            options = {"ease_discount": discounts[:5], "prior_weight": self.config["prior_weight"]}
+            self.choices = self.choices | best_of([alone | choices for choices in grid(options)], judge)
+
+
+def _standard(scores: Tensor) -> Tensor:
+    """Each row, in place, at mean 0 and deviation 1 over the real items."""
+    scores.sub_(scores[:, 1:].mean(1, keepdim=True))
+    spread = scores[:, 1:].norm(dim=1, keepdim=True) / (scores.shape[1] - 1) ** 0.5
+    return scores.div_(spread.clamp(min=1e-20))

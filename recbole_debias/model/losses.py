@@ -1,0 +1,42 @@
+"""Loss terms that several methods share."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from recbole_debias.model.embedding import Batch
+
+
+def log_loss(margin: Tensor) -> Tensor:
+    """l(x) = -ln σ(x), in one stable step."""
+    return F.softplus(-margin)
+
+
+def signs(scores: Tensor) -> Tensor:
+    """+1 for the positives' row of `[1 + M, B]` scores and -1 for the negatives' rows."""
+    sign = scores.new_full((len(scores), 1), -1.0)
+    sign[0] = 1
+    return sign
+
+
+def squared_norms(batch: Batch, vectors: Tensor) -> Tensor:
+    """The mean over triples of ½(|e_u|² + |e_i|² + |e_j|²), from the vectors of the batch's nodes."""
+    norms = vectors.flatten(1).square().sum(1)
+    return (norms[batch.users].mean() + norms[batch.items[0]].mean() + norms[batch.items[1:]].mean()) / 2
+
+
+def random_places(start: int, end: int, most: int, device: torch.device) -> Tensor:
+    """At most `most` distinct numbers of a range, for terms whose cost is the square of their rows."""
+    return start + torch.randperm(end - start, device=device)[:most]
+
+
+def info_nce(anchors: Tensor, partners: Tensor, temperature: float) -> Tensor:
+    """For each row, -ln of its own partner's share among all partners, by cosine."""
+    logits = F.normalize(anchors, dim=1) / temperature @ F.normalize(partners, dim=1).T
+    return F.cross_entropy(logits, torch.arange(len(anchors), device=anchors.device), reduction="none")
+
+
+def propensity(counts: np.ndarray, power: float, floor: float) -> np.ndarray:
+    """(count / largest count)^power. A count of 0 is taken as 1, so that no weight is infinite."""
+    return np.maximum((np.maximum(counts, 1) / counts.max()) ** power, floor)

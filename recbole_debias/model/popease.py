@@ -1,0 +1,34 @@
+"""PopEASE: a closed-form control that is hard to beat. See `ease.py` for the formulas."""
+
+from collections.abc import Callable
+
+import torch
+from recbole.data.interaction import Interaction
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from recbole_debias.config import Config, schema
+from recbole_debias.data import Dataset
+from recbole_debias.model.base import Choices, GeneralModel, Judge
+from recbole_debias.model.ease import EaseSettings, ItemLinks
+
+
+class PopEASE(GeneralModel):
+    class Settings(EaseSettings, schema.Settings):
+        pass
+
+    needs_negatives = False
+
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        self.links = ItemLinks(config, self.rows)
+        self.choices = self.links.first_choices()
+
+    def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
+        return {"none": torch.zeros((), requires_grad=True)}
+
+    def choose_each_epoch(self, judge: Judge) -> None:
+        self.choices = self.links.choose(judge)
+
+    def score_users(self, choices: Choices, histories: csr_array | None) -> Callable[[Tensor], Tensor]:
+        return self.links.score_users(choices, histories)

@@ -1,0 +1,7 @@
+"""The control that any debiasing method should beat: `Vanilla` with negatives drawn by popularity."""
+
+from recbole_debias.model.vanilla import Vanilla
+
+
+class PopNeg(Vanilla):
+    """It differs from `Vanilla` in its defaults alone."""

@@ -1,0 +1,137 @@
+"""One run, from settings to a finished run folder."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from typing import Any
+
+import pandas as pd
+
+from recbole_debias.config import Config, layers
+from recbole_debias.config.config import Files, given_settings
+from recbole_debias.data import Dataset, data_preparation
+from recbole_debias.data.loaders import train_loader
+from recbole_debias.data.prepare import log_split, prepare_rows
+from recbole_debias.data.rows import Part, Rows
+from recbole_debias.model.base import Model
+from recbole_debias.terminal import logging_to_file, logging_to_screen
+from recbole_debias.trainer import Trainer, build_trainer
+from recbole_debias.trainer.run_folder import RunFolder
+
+logger = logging.getLogger(__name__)
+
+Data = str | os.PathLike[str] | pd.DataFrame | None
+
+
+def run(
+    model: str | None = None,
+    dataset: Data = None,
+    config_file_list: Files = None,
+    config_dict: Mapping[str, Any] | None = None,
+    saved: bool = True,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Train, choose the epoch on validation and test once.
+
+    Returns what `result.json` holds, with `valid_score_bigger` and `output`, the run folder (`None` unless `saved`).
+    """
+    started = time.perf_counter()
+    with logging_to_screen():
+        from_files, from_dict = given_settings(config_file_list, config_dict)
+        given = layers.merge(from_dict, layers.normalise(settings))
+        asked = layers.merge(from_files, given)
+        resumed = RunFolder(asked["output"]) if asked.get("resume") is True and asked.get("output") else None
+        if resumed and resumed.run_file.exists():
+            stored = resumed.settings()
+            unnamed = {key: value for key, value in stored.items() if key not in from_files}
+            same_model = (model or asked.get("model", stored["model"])) == stored["model"]
+            given = layers.merge(unnamed if same_model else {}, given)
+        config = Config(model, dataset, config_file_list, given)
+        logging.getLogger("recbole_debias").setLevel(config["state"])
+        folder = RunFolder.of(config) if saved else None
+        # A run stands alone: it can be resumed where its data is not.
+        from_folder = dataset is None and "dataset" not in asked and not config.source.path.exists()
+        rows = resumed.rows() if resumed and resumed.run_file.exists() and from_folder else prepare_rows(config)
+        return train_and_test(config, rows, folder, started)
+
+
+def train_and_test(
+    config: Config,
+    rows: Rows,
+    folder: RunFolder | None,
+    started: float | None = None,
+    on_validation: Callable[[int, float], None] | None = None,
+) -> dict[str, Any]:
+    started = started or time.perf_counter()
+    train, valid, test = data_preparation(config, Dataset(config, rows))
+    trainer = build_trainer(config, train.dataset)
+    with ExitStack() as stack:
+        if folder:
+            stack.enter_context(folder.locked())
+            folder.begin(config, rows)
+            stack.enter_context(logging_to_file(folder.path / "train.log"))
+        log_split(rows)
+        on_backbone = f" on {config['backbone']}" if config["backbone"] else ""
+        logger.info(
+            "Training %s%s (%s)%s",
+            config["model"],
+            on_backbone,
+            config["device"],
+            f" in {folder.path}" if folder else "",
+        )
+        trainer.folder = folder
+        trainer.fit(train, valid, saved=bool(folder), show_progress=config["show_progress"], callback_fn=on_validation)
+        test_result = trainer.evaluate(test)
+        if refit := bool(folder and config["refit"]):
+            _refit(config, rows, trainer)
+        history = trainer.history
+        result = {
+            "model": config["model"],
+            "backbone": config["backbone"],
+            "dataset": config["dataset"],
+            "seed": config["seed"],
+            "scores_of": "measured",
+            "refit": refit,
+            "best_epoch": trainer.best_epoch,
+            "valid_metric": trainer.valid_metric,
+            "best_valid_score": trainer.best_valid_score,
+            "best_valid_result": trainer.best_valid_result,
+            "test_result": test_result,
+            "choices": getattr(trainer.model, "choices", {}),
+            "split_method": rows.method,
+            "split": rows.summary(),
+            "history": [{key: entry.get(key) for key in ("epoch", "losses", "valid")} for entry in history],
+            "seconds": {
+                "epochs": [round(entry["seconds"], 4) for entry in history],
+                "validations": [round(entry["valid_seconds"], 4) for entry in history if "valid" in entry],
+                "total": round(time.perf_counter() - started, 4),
+            },
+        }
+        if folder:
+            folder.finish(result)
+    return result | {"valid_score_bigger": config["valid_metric_bigger"], "output": folder and str(folder.path)}
+
+
+def _refit(config: Config, rows: Rows, measured: Trainer) -> None:
+    """An intervened split starves rare items, so the model that serves is trained again, on every like."""
+    logger.info(
+        "Refitting on all rows for %d epoch(s). The scores stay those of the measured model.", measured.best_epoch + 1
+    )
+    everything = Dataset(config, rows.all_for_training()).only(Part.TRAIN)
+    trainer = build_trainer(config, everything)
+    trainer.folder, trainer.stage, trainer.epochs = measured.folder, "refit", measured.best_epoch + 1
+    if isinstance(trainer.model, Model):
+        trainer.model.choices = measured.model.choices
+    trainer.fit(train_loader(config, everything), show_progress=config["show_progress"])
+
+
+run_recbole_debias = run
+
+
+def objective_function(
+    config_dict: Mapping[str, Any] | None = None, config_file_list: Files = None, saved: bool = True
+) -> dict[str, Any]:
+    """The objective for RecBole's `HyperTuning`, which chooses by `best_valid_score` alone."""
+    return run(None, None, config_file_list, {"state": "WARNING", **(config_dict or {})}, saved)

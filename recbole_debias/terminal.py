@@ -1,0 +1,82 @@
+"""Progress bars and tables on a terminal, plain lines anywhere else."""
+
+import logging
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+_LOGGER = logging.getLogger("recbole_debias")
+
+
+def shows_bars() -> bool:
+    return sys.stderr.isatty()
+
+
+def progress(items: Iterable[Item], label: str, total: int, show: bool = True) -> Iterable[Item]:
+    if not (show and shows_bars()):
+        return items
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(items, label, total=total or None, console=Console(stderr=True), transient=True)
+
+
+@contextmanager
+def _handled_by(handler: logging.Handler) -> Iterator[None]:
+    _LOGGER.addHandler(handler)
+    try:
+        yield
+    finally:
+        _LOGGER.removeHandler(handler)
+        handler.close()
+
+
+@contextmanager
+def logging_to_screen(level: str = "INFO") -> Iterator[None]:
+    """Show our log on standard error, unless the caller has set up logging already."""
+    handler = logging.NullHandler() if _LOGGER.hasHandlers() else logging.StreamHandler()
+    before = _LOGGER.level
+    _LOGGER.setLevel(level)
+    try:
+        with _handled_by(handler):
+            yield
+    finally:
+        _LOGGER.setLevel(before)
+
+
+class _FileHandler(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """A full disk is reported once, by the write that needs it, not with a traceback for each line."""
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()
+
+
+@contextmanager
+def logging_to_file(path: Path) -> Iterator[None]:
+    handler = _FileHandler(path, encoding="utf-8")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    with _handled_by(handler):
+        yield
+
+
+def print_metrics(title: str, metrics: Mapping[str, float]) -> None:
+    """A row for each metric and a column for each K."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    names, lengths = (list(dict.fromkeys(key.split("@")[side] for key in metrics)) for side in (0, 1))
+    table = Table("", box=box.SIMPLE_HEAD)
+    for k in lengths:
+        table.add_column(f"@{k}", justify="right")
+    for name in names:
+        row = [metrics[f"{name}@{k}"] for k in lengths]
+        table.add_row(name, *(f"{value:,.1f}" if max(row) > 10 else f"{value:.4f}" for value in row))
+    Console().print(Text(title), table, soft_wrap=True)

@@ -1,0 +1,40 @@
+"""The state of training between two epochs, in one file. Random state needs no saving: each epoch seeds its own."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from torch import Tensor
+
+from recbole_debias.storage import read_tensors, reading, write_tensors
+from recbole_debias.trainer.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from recbole_debias.trainer.trainer import Trainer
+
+_PLAIN = ("start_epoch", "cur_step", "best_valid_score", "best_epoch", "history")
+
+
+def save_checkpoint(path: Path, trainer: "Trainer") -> None:
+    optimizer, notes = trainer.optimizer.state_dict(), {name: getattr(trainer, name) for name in _PLAIN}
+    notes["param_groups"] = optimizer["param_groups"]
+    tensors = {f"{number}/{key}": value for number, state in optimizer["state"].items() for key, value in state.items()}
+    for name, snapshot in (("now", Snapshot.of(trainer.model)), ("best", trainer.best)):
+        if snapshot:
+            tensors |= {f"{name}/{key}": tensor for key, tensor in snapshot.tensors.items()}
+            notes[name] = snapshot.values
+    write_tensors(path, tensors, notes, durable=False)
+
+
+def load_checkpoint(path: Path, trainer: "Trainer") -> None:
+    tensors, notes = read_tensors(path)
+    groups: dict[str, dict[str, Tensor]] = {"now": {}, "best": {}}
+    for name, tensor in tensors.items():
+        group, _, key = name.partition("/")
+        groups.setdefault(group, {})[key] = tensor
+    with reading(path):
+        Snapshot(groups["now"], notes["now"]).put_into(trainer.model)
+        trainer.best = Snapshot(groups["best"], notes["best"]) if "best" in notes else None
+        state: dict[int, Any] = {int(group): values for group, values in groups.items() if group.isdecimal()}
+        trainer.optimizer.load_state_dict({"state": state, "param_groups": notes["param_groups"]})
+        for name in _PLAIN:
+            setattr(trainer, name, notes[name])

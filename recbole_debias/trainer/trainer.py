@@ -1,0 +1,261 @@
+"""RecBole's `Trainer` with our hooks. Its `fit` still runs the epochs and stops early."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from recbole.trainer import Trainer as RecBoleTrainer
+from recbole.utils import get_model, get_trainer, init_seed
+
+from recbole_debias.compat import no_stray_folders
+from recbole_debias.config import Config
+from recbole_debias.data import Dataset
+from recbole_debias.data.held_out import HeldOut
+from recbole_debias.errors import InputError
+from recbole_debias.evaluator.lists import Lists, rank
+from recbole_debias.evaluator.metrics import measure
+from recbole_debias.evaluator.ranking import scorer_of
+from recbole_debias.kernels.runtime import set_threads
+from recbole_debias.model.base import Choices, Model, Scorer
+from recbole_debias.model.embedding import EmbeddingModel
+from recbole_debias.storage import read_tensors
+from recbole_debias.terminal import progress, shows_bars
+from recbole_debias.trainer.checkpoint import load_checkpoint, save_checkpoint
+from recbole_debias.trainer.optimizer import RowAdam
+from recbole_debias.trainer.run_folder import RunFolder, Stage
+from recbole_debias.trainer.snapshot import Snapshot
+
+logger = logging.getLogger(__name__)
+
+_CHOICE_USERS = 8192  # Candidates are compared on the same users, so a sample tells them apart well.
+_LOWEST_RATE = 1e-4  # Where `plateau_step` stops cutting.
+
+
+class Diverged(InputError):
+    pass
+
+
+class Trainer(RecBoleTrainer):
+    """The best epoch is always the one that is tested, whether or not anything is saved."""
+
+    def __init__(self, config: Config, model: Any) -> None:
+        set_threads(config["threads"])
+        with no_stray_folders():
+            super().__init__(config, model)
+        self.logger = logger
+        self.eval_step = min(self.eval_step, self.epochs)
+        self.folder: RunFolder | None = None
+        self.stage: Stage = "measured"
+        self.best: Snapshot | None = None
+        self.best_epoch = -1
+        self.history: list[dict[str, Any]] = []  # For each epoch: its loss terms, validation score and seconds.
+
+    def _build_optimizer(self, **kwargs: Any) -> Any:
+        model, config = self.model, self.config
+        if not isinstance(model, Model):
+            return super()._build_optimizer(**kwargs)
+        if self.weight_decay is None:
+            self.weight_decay = config["decay_per_row"] * model.loss_scale / model.rows.train.nnz
+        rate, betas, decay = self.learning_rate, tuple(config["betas"] or (0.9, 0.999)), self.weight_decay
+        if self.learner in ("adam", "sparse_adam") or not list(model.parameters()):
+            if isinstance(model, EmbeddingModel):
+                model.backbone.sparse_gradient = not self.clip_grad_norm
+            return RowAdam(model.parameters(), rate, betas, decay)
+        if self.learner in ("dense_adam", "amsgrad"):
+            is_ams = self.learner == "amsgrad"
+            return torch.optim.Adam(model.parameters(), rate, betas, weight_decay=decay, amsgrad=is_ams, fused=True)
+        return super()._build_optimizer(**kwargs)
+
+    def fit(
+        self,
+        train_data: Any,
+        valid_data: HeldOut | None = None,
+        verbose: bool = True,
+        saved: bool = True,
+        show_progress: bool = False,
+        callback_fn: Callable[[int, float], None] | None = None,
+    ) -> tuple[float, dict[str, float] | None]:
+        """Leaves the model at its best epoch. With `saved`, keeps it and a checkpoint in the run folder."""
+        if saved and self.folder is None:
+            self.folder = RunFolder.of(self.config)
+            self.folder.begin(self.config, train_data.dataset.rows)
+        if self.folder and self.folder.checkpoint(self.stage).exists():
+            load_checkpoint(self.folder.checkpoint(self.stage), self)
+            logger.info("Resuming after epoch %d.", self.start_epoch - 1)
+        self.verbose = verbose
+        try:
+            if self.start_epoch < self.epochs and self.cur_step <= self.stopping_step:
+                # RecBole's `saved` only decides whether it calls `_save_checkpoint`, which keeps the best epoch.
+                super().fit(train_data, valid_data, False, True, show_progress and shows_bars(), callback_fn)
+                self._end_epoch()
+        except Diverged as error:
+            raise InputError(f"{error} Lower learning_rate, or set clip_grad_norm. {self._keep_best()}") from None
+        return self._conclude(valid_data)
+
+    def _keep_best(self) -> str:
+        if not (self.best and self.folder):
+            return ""
+        self.folder.save_model(self.stage, self.best)
+        return f"The weights of the best epoch, {self.best_epoch}, are kept in {self.folder.path}."
+
+    def _conclude(self, valid_data: HeldOut | None) -> tuple[float, dict[str, float] | None]:
+        assert self.best is not None
+        self.best.put_into(self.model)
+        if valid_data:
+            self.model.eval()
+            if isinstance(self.model, Model):
+                self.model.choose_after_training(lambda candidates: self._judge(candidates, valid_data))
+                self.best = Snapshot.of(self.model)
+                self._log_choices(self.model.choices)
+            self.best_valid_result = self.evaluate(valid_data, load_best_model=False)
+            self.best_valid_score = self.best_valid_result[self.valid_metric]
+        if self.folder:
+            self.folder.save_model(self.stage, self.best)
+            self.saved_model_file = str(self.folder.weights(self.stage))
+        return self.best_valid_score, self.best_valid_result
+
+    def _log_choices(self, choices: Choices) -> None:
+        for name, value in choices.items():
+            if len(options := self.config[name]) > 1:
+                logger.info("Chosen on validation: %s = %s", name, value)
+                if isinstance(value, float) and value == max(options) > 1:
+                    logger.warning("That is the largest candidate for %s; a larger one may do better.", name)
+
+    def _train_epoch(self, train_data: Any, epoch_idx: int, loss_func: Any = None, show_progress: bool = False) -> Any:
+        if len(self.history) > self.start_epoch:
+            self._end_epoch()
+        started = time.perf_counter()
+        seed = int(np.random.SeedSequence([self.config["seed"], epoch_idx]).generate_state(1)[0])
+        init_seed(seed, self.config["reproducibility"])
+        if isinstance(self.model, Model):
+            losses = self._own_epoch(train_data, epoch_idx, show_progress)
+        else:
+            train_data.generator.manual_seed(seed)
+            extra = {"loss_func": loss_func} if loss_func else {}
+            total = super()._train_epoch(train_data, epoch_idx, show_progress=show_progress, **extra)
+            losses = {"loss": float(np.sum(total or 0)) / len(train_data)}
+        self.history.append({"epoch": epoch_idx, "losses": losses, "seconds": time.perf_counter() - started})
+        return sum(losses.values())
+
+    def _own_epoch(self, batches: Any, epoch: int, show_progress: bool) -> dict[str, float]:
+        model, optimizer = self.model, self.optimizer
+        model.train()
+        model.epoch = epoch
+        batches.margin_scale = model.curriculum
+        if isinstance(optimizer, RowAdam):
+            span = (self.config["average_epochs"] or 0) * len(batches)
+            optimizer.keep = 1 - 1 / max(span, 1)
+        steps = []
+        for interaction in progress(batches, f"Epoch {epoch}", len(batches), show_progress):
+            terms = model.loss_terms(interaction)
+            values = torch.stack(list(terms.values()))
+            optimizer.zero_grad()
+            values.sum().backward()
+            if self.clip_grad_norm:
+                torch.nn.utils.clip_grad_norm_(model.parameters(), **self.clip_grad_norm)
+            optimizer.step()
+            steps.append(values.detach())
+        by_step = torch.stack(steps).cpu()  # Checked once an epoch: on a GPU each look costs a wait.
+        if len(broken := (~by_step.isfinite()).nonzero()):
+            step, term = broken[0].tolist()
+            raise Diverged(f"The loss term '{list(terms)[term]}' became NaN or infinite in epoch {epoch}, step {step}.")
+        if not all(weights.square().sum().isfinite() for weights in model.state_dict().values()):
+            raise Diverged(f"The weights became NaN or infinite in epoch {epoch}.")
+        return dict(zip(terms, by_step.mean(0).tolist(), strict=True))
+
+    def _check_nan(self, loss: torch.Tensor) -> None:
+        if not loss.isfinite():
+            raise Diverged(f"The loss became NaN or infinite in epoch {len(self.history)}.")
+
+    def _end_epoch(self) -> None:
+        """Runs once RecBole has judged the epoch, so that the checkpoint holds its verdict."""
+        entry, plateau = self.history[-1], self.config["plateau_step"]
+        self.start_epoch = len(self.history)
+        if plateau and "valid" in entry and self.cur_step and self.cur_step % plateau == 0:
+            for group in self.optimizer.param_groups:
+                group["lr"] = max(group["lr"] / 10, min(group["lr"], _LOWEST_RATE))
+        if self.folder:
+            save_checkpoint(self.folder.checkpoint(self.stage), self)
+        line = f"epoch {entry['epoch']:3d}  {entry['seconds']:6.2f} s  "
+        line += f"loss {sum(entry['losses'].values()):.{self.config['loss_decimal_place']}f}"
+        if "valid" in entry:
+            line += f"  valid {self.valid_metric} {entry['valid']:.4f}" + " *" * (self.best_epoch == entry["epoch"])
+        logger.log(logging.INFO if self.verbose else logging.DEBUG, line)
+
+    def _ranking_weights(self) -> AbstractContextManager[None]:
+        self.model.eval()
+        return self.optimizer.averaged() if isinstance(self.optimizer, RowAdam) else nullcontext()
+
+    def _valid_scores(self, scorers: Sequence[Scorer], valid_data: HeldOut, most_users: int) -> list[float]:
+        name, k = self.valid_metric.split("@")
+        lists = rank(scorers, valid_data, int(k), most_users)
+        return [measure(one, valid_data, [name], [int(k)])[self.valid_metric] for one in lists]
+
+    def _judge(self, candidates: Sequence[Choices], valid_data: HeldOut) -> list[float]:
+        scorers = [self.model.scorer(self.model.choices | choices) for choices in candidates]
+        scores = self._valid_scores(scorers, valid_data, min(_CHOICE_USERS, self.config["valid_users"]))
+        return scores if self.valid_metric_bigger else [-score for score in scores]
+
+    def _valid_epoch(self, valid_data: HeldOut, show_progress: bool = False) -> tuple[float, dict[str, float]]:
+        """Only the early-stopping metric; the others are computed for the best epoch alone."""
+        started = time.perf_counter()
+        with self._ranking_weights():
+            if isinstance(self.model, Model):
+                self.model.choose_each_epoch(lambda candidates: self._judge(candidates, valid_data))
+            scorer = scorer_of(self.model, self.config, valid_data.dataset.rows)
+            [score] = self._valid_scores([scorer], valid_data, self.config["valid_users"])
+        self.history[-1] |= {"valid": score, "valid_seconds": time.perf_counter() - started}
+        return score, {self.valid_metric: score}
+
+    def _save_checkpoint(self, epoch: int, verbose: bool = True, **kwargs: Any) -> None:
+        with self._ranking_weights():
+            self.best, self.best_epoch = Snapshot.of(self.model), epoch
+
+    def resume_checkpoint(self, resume_file: str | Path) -> None:
+        load_checkpoint(Path(resume_file), self)
+
+    def lists(self, held_out: HeldOut) -> Lists:
+        self.model.eval()
+        return rank([scorer_of(self.model, self.config, held_out.dataset.rows)], held_out, max(self.config["topk"]))[0]
+
+    def evaluate(
+        self,
+        eval_data: HeldOut,
+        load_best_model: bool = True,
+        model_file: str | None = None,
+        show_progress: bool = False,
+    ) -> dict[str, float]:
+        if load_best_model and (best := Snapshot(*read_tensors(Path(model_file))) if model_file else self.best):
+            best.put_into(self.model)
+        self.last_lists = self.lists(eval_data)
+        result = measure(self.last_lists, eval_data, self.config["metrics"], self.config["topk"])
+        self.wandblogger.log_eval_metrics(result, head="eval")
+        return {key: round(value, self.config["metric_decimal_place"]) for key, value in result.items()}
+
+
+def build_model(config: Config, train: Dataset) -> Any:
+    set_threads(config["threads"])
+    init_seed(config["seed"], config["reproducibility"])
+    try:
+        return get_model(config["model"])(config, train).to(config["device"])
+    except (ImportError, AttributeError, KeyError, TypeError, ValueError) as error:
+        if config.is_own_model:
+            raise
+        raise InputError(
+            f"RecBole's {config['model']} cannot be built from ids and these settings: {error!r}"
+        ) from error
+
+
+def trainer_class(model_type: Any, model: str) -> type[Trainer]:
+    """Ours, over the special trainer that some stock models need."""
+    stock = get_trainer(model_type, model)
+    return Trainer if issubclass(Trainer, stock) else type(stock.__name__, (Trainer, stock), {})
+
+
+def build_trainer(config: Config, train: Dataset) -> Trainer:
+    return trainer_class(config["MODEL_TYPE"], config["model"])(config, build_model(config, train))

@@ -2,6 +2,7 @@
 IPS-C: {model: IPS, variant: C}
 IPS-CN: {model: IPS, variant: CN}
 IPS-CNSR: {model: IPS, variant: CNSR}
+PD: {model: PDA, predict_method: PD}
 BMSE:
   model: IPS
   variant: CN

@@ -108,6 +108,17 @@ class EmbeddingModel(GeneralModel):
             negatives = negatives.reshape(shape).gather(0, scores.view(shape).argmax(0, keepdim=True))[0]
         return torch.cat([positives[None], negatives])
 
+    def norm_term(self, batch: Batch) -> dict[str, Tensor]:
+        """`reg_weight` times the mean over triples of ½(|e_u|² + |e_i|² + |e_j|²), on the vectors before propagation."""
+        if not self.config["reg_weight"]:
+            return {}
+        is_raw = self.config["backbone"] == "MF"  # Asking MF again would give its table a second sparse gradient.
+        norms = (
+            (batch.vectors.flatten(1) if is_raw else self.backbone.table.index_select(0, batch.nodes)).square().sum(1)
+        )
+        total = norms[batch.users].mean() + norms[batch.items[0]].mean() + norms[batch.items[1:]].mean()
+        return {"norm": self.config["reg_weight"] * total / 2}
+
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
         return self.losses(self.batch(interaction, self.item_ids(interaction)))
 

@@ -1,11 +1,8 @@
 """Loss terms that several methods share."""
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-
-from recbole_debias.model.embedding import Batch
 
 
 def log_loss(margin: Tensor) -> Tensor:
@@ -20,10 +17,9 @@ def signs(scores: Tensor) -> Tensor:
     return sign
 
 
-def squared_norms(batch: Batch, vectors: Tensor) -> Tensor:
-    """The mean over triples of ½(|e_u|² + |e_i|² + |e_j|²), from the vectors of the batch's nodes."""
-    norms = vectors.flatten(1).square().sum(1)
-    return (norms[batch.users].mean() + norms[batch.items[0]].mean() + norms[batch.items[1:]].mean()) / 2
+def labels(scores: Tensor) -> Tensor:
+    """1 for the positives' row and 0 for the negatives' rows."""
+    return signs(scores).clamp(min=0)
 
 
 def random_places(start: int, end: int, most: int, device: torch.device) -> Tensor:
@@ -35,8 +31,3 @@ def info_nce(anchors: Tensor, partners: Tensor, temperature: float) -> Tensor:
     """For each row, -ln of its own partner's share among all partners, by cosine."""
     logits = F.normalize(anchors, dim=1) / temperature @ F.normalize(partners, dim=1).T
     return F.cross_entropy(logits, torch.arange(len(anchors), device=anchors.device), reduction="none")
-
-
-def propensity(counts: np.ndarray, power: float, floor: float) -> np.ndarray:
-    """(count / largest count)^power. A count of 0 is taken as 1, so that no weight is infinite."""
-    return np.maximum((np.maximum(counts, 1) / counts.max()) ** power, floor)

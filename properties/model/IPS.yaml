@@ -1,0 +1,5 @@
+extends: [recipe, ease]
+embedding_size: 128
+train_neg_sample_args: {sample_num: 4}
+variant: CN
+smoothing: 0.5

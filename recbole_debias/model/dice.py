@@ -1,0 +1,87 @@
+"""DICE: Zheng et al., WWW 2021.
+
+Each user and item has an interest vector I and a conformity vector C, and s = <uI,iI> + <uC,iC>.
+With m = 1 where the negative is the more popular item:
+
+    L = l(ΔI + ΔC) + α [ m l(ΔI) + m l(-ΔC) + (1 - m) l(ΔC) ] + β [ D(users) + D(items) ]
+"""
+
+from typing import Annotated, Literal
+
+import torch
+from pydantic import BeforeValidator, Field
+from torch import Tensor
+
+from recbole_debias.config.schema import Count, Share, Weight
+from recbole_debias.model.base import Choices
+from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings
+from recbole_debias.model.losses import log_loss, random_places
+
+_TINY = 1e-12
+
+
+class DICE(EmbeddingModel):
+    class Settings(EmbeddingSettings):
+        int_weight: Weight = Field(description="α of the interest loss.")
+        pop_weight: Weight = Field(description="α of the conformity loss.")
+        dis_loss: Annotated[
+            Literal["L1", "L2", "dcor"], BeforeValidator(lambda name: {"dCor": "dcor"}.get(str(name), name))
+        ] = Field(description="The discrepancy D between the two causes.")
+        dis_pen: Weight = Field(description="β, its weight.")
+        dcor_rows: Count = Field(description="Random users, and items, on which a step estimates `dcor`.")
+        adaptive: bool = Field(description="The curriculum: α and the sampler's margin shrink each epoch.")
+        decay: Share = Field(description="The factor by which they shrink.")
+        rank_by: Literal["both", "interest", "conformity"] = Field(description="The causes that rank.")
+
+    causes = 2
+    has_conformity = True
+
+    @property
+    def curriculum(self) -> float:
+        return self.config["decay"] ** self.epoch if self.config["adaptive"] else 1.0
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        config = self.config
+        interest, conformity = batch.margins()
+        counts = self.popularity[batch.item_ids]
+        m = (counts[1:] > counts[0]).float()
+        terms = {
+            "click": log_loss(interest + conformity).mean(),
+            "interest": config["int_weight"] * self.curriculum * (m * log_loss(interest)).mean(),
+            "conformity": config["pop_weight"] * self.curriculum * log_loss((1 - 2 * m) * conformity).mean(),
+        }
+        if config["dis_pen"]:
+            terms["discrepancy"] = config["dis_pen"] * self.discrepancy(batch.vectors, batch.n_users)
+        return terms
+
+    def discrepancy(self, vectors: Tensor, n_users: int) -> Tensor:
+        """D over the batch's distinct users plus D over its distinct items."""
+        sides = ((0, n_users), (n_users, len(vectors)))
+        if self.config["dis_loss"] == "dcor":
+            places = [random_places(*side, self.config["dcor_rows"], self.device) for side in sides]
+            users, items = vectors.index_select(0, torch.cat(places)).split([len(side) for side in places])
+            return distance_correlation(users) + distance_correlation(items)
+        interest, conformity = vectors.unbind(1)
+        gap = interest - conformity
+        users, items = (
+            (gap.abs() if self.config["dis_loss"] == "L1" else gap.square()).sum(1).split([n_users, len(gap) - n_users])
+        )
+        return -(users.mean() + items.mean()) / gap.shape[1]
+
+    def factors(self, users: Tensor, items: Tensor, choices: Choices) -> tuple[Tensor, Tensor]:
+        used = {"both": [1, 1], "interest": [1, 0], "conformity": [0, 1]}[self.config["rank_by"]]
+        return users.flatten(1), (items * items.new_tensor(used)[:, None]).flatten(1)
+
+
+def distance_correlation(vectors: Tensor) -> Tensor:
+    """Between the two causes of `[n, 2, d]`: from 0, independent, to 1. Every root is guarded, as distances can be 0."""
+    if len(vectors) < 2:
+        return vectors.sum() * 0
+    points = vectors.transpose(0, 1)
+    products = points @ points.mT
+    squares = products.diagonal(dim1=1, dim2=2)
+    distances = (squares[:, :, None] + squares[:, None] - 2 * products).clamp(min=_TINY).sqrt()
+    means = distances.mean(1, keepdim=True)
+    centred = (distances - means - (means.mT - means.mean(2, keepdim=True))).flatten(1)
+    v = (centred @ centred.T / centred.shape[1]).clamp(min=_TINY)
+    return v[0, 1].sqrt() / (v[0, 0] * v[1, 1]) ** 0.25

@@ -1,0 +1,12 @@
+"""Recbole-Debias's `MF`: squared error against 1 for a positive and 0 for a sampled negative."""
+
+from torch import Tensor
+
+from recbole_debias.model.embedding import Batch, EmbeddingModel
+from recbole_debias.model.losses import labels
+
+
+class MF(EmbeddingModel):
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        [scores] = batch.scores()
+        return {"squared error": (scores - labels(scores)).square().mean()}

@@ -9,8 +9,15 @@ if TYPE_CHECKING:
     from recbole_debias.errors import InputError as InputError
     from recbole_debias.plugin import register as register
     from recbole_debias.quick_start import run as run
+    from recbole_debias.serving import Run as Run
+    from recbole_debias.serving import evaluate as evaluate
+    from recbole_debias.serving import export as export
+    from recbole_debias.serving import load as load
+    from recbole_debias.serving import recommend as recommend
+    from recbole_debias.serving import split as split
 
 _HOMES = {"InputError": "errors", "register": "plugin", "run": "quick_start"}
+_HOMES |= dict.fromkeys(["Run", "load", "recommend", "evaluate", "export", "split"], "serving")
 __all__ = list(_HOMES)
 
 

@@ -1,28 +1,25 @@
 """One run, from settings to a finished run folder."""
 
 import logging
-import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import Any
 
-import pandas as pd
-
 from recbole_debias.config import Config, layers
-from recbole_debias.config.config import Files, given_settings
+from recbole_debias.config.config import Data, Files, given_settings
 from recbole_debias.data import Dataset, data_preparation
 from recbole_debias.data.loaders import train_loader
 from recbole_debias.data.prepare import log_split, prepare_rows
 from recbole_debias.data.rows import Part, Rows
+from recbole_debias.evaluator.groups import by_group
+from recbole_debias.evaluator.metrics import list_held_out, report
 from recbole_debias.model.base import Model
 from recbole_debias.terminal import logging_to_file, logging_to_screen
 from recbole_debias.trainer import Trainer, build_trainer
 from recbole_debias.trainer.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
-
-Data = str | os.PathLike[str] | pd.DataFrame | None
 
 
 def run(
@@ -38,7 +35,7 @@ def run(
     Returns what `result.json` holds, with `valid_score_bigger` and `output`, the run folder (`None` unless `saved`).
     """
     started = time.perf_counter()
-    with logging_to_screen():
+    with logging_to_screen() as set_level:
         from_files, from_dict = given_settings(config_file_list, config_dict)
         given = layers.merge(from_dict, layers.normalise(settings))
         asked = layers.merge(from_files, given)
@@ -49,7 +46,7 @@ def run(
             same_model = (model or asked.get("model", stored["model"])) == stored["model"]
             given = layers.merge(unnamed if same_model else {}, given)
         config = Config(model, dataset, config_file_list, given)
-        logging.getLogger("recbole_debias").setLevel(config["state"])
+        set_level(config["state"])
         folder = RunFolder.of(config) if saved else None
         # A run stands alone: it can be resumed where its data is not.
         from_folder = dataset is None and "dataset" not in asked and not config.source.path.exists()
@@ -83,7 +80,9 @@ def train_and_test(
         )
         trainer.folder = folder
         trainer.fit(train, valid, saved=bool(folder), show_progress=config["show_progress"], callback_fn=on_validation)
-        test_result = trainer.evaluate(test)
+        lists = list_held_out(trainer.model, test)
+        test_result = report(lists, test)
+        trainer.wandblogger.log_eval_metrics(test_result, head="eval")
         if refit := bool(folder and config["refit"]):
             _refit(config, rows, trainer)
         history = trainer.history
@@ -99,6 +98,7 @@ def train_and_test(
             "best_valid_score": trainer.best_valid_score,
             "best_valid_result": trainer.best_valid_result,
             "test_result": test_result,
+            **({"test_groups": by_group(lists, test)} if config.is_sequential else {}),
             "choices": getattr(trainer.model, "choices", {}),
             "split_method": rows.method,
             "split": rows.summary(),

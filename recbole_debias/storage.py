@@ -22,7 +22,10 @@ def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
     scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        scratch.touch()
+        mode = scratch.stat().st_mode
         yield scratch
+        scratch.chmod(mode)  # safetensors makes its files private, whatever the umask says.
         if durable:
             with scratch.open("rb+") as file:
                 os.fsync(file.fileno())

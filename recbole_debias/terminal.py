@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -36,14 +36,14 @@ def _handled_by(handler: logging.Handler) -> Iterator[None]:
 
 
 @contextmanager
-def logging_to_screen(level: str = "INFO") -> Iterator[None]:
-    """Show our log on standard error, unless the caller has set up logging already."""
+def logging_to_screen() -> Iterator[Callable[[str], None]]:
+    """Show our log on standard error, unless the caller has set up logging already. Yields a way to set its level."""
     handler = logging.NullHandler() if _LOGGER.hasHandlers() else logging.StreamHandler()
     before = _LOGGER.level
-    _LOGGER.setLevel(level)
+    _LOGGER.setLevel(before or logging.INFO)
     try:
         with _handled_by(handler):
-            yield
+            yield _LOGGER.setLevel
     finally:
         _LOGGER.setLevel(before)
 

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import torch
@@ -25,6 +25,7 @@ from recbole_debias.errors import InputError, nearest
 logger = logging.getLogger(__name__)
 
 DEFAULT_MODEL, DEFAULT_DATASET = "DTDN", "ml-100k"
+Data: TypeAlias = str | os.PathLike[str] | pd.DataFrame | None
 Files = Sequence[str | os.PathLike[str]] | str | os.PathLike[str] | None
 
 # RecBole settings that cannot change a result here: columns are read when needed, and ranking sizes its own batches.
@@ -65,7 +66,7 @@ class Config(RecBoleConfig):
     def __init__(
         self,
         model: str | None = None,
-        dataset: str | os.PathLike[str] | pd.DataFrame | None = None,
+        dataset: Data = None,
         config_file_list: Files = None,
         config_dict: Mapping[str, Any] | None = None,
     ) -> None:

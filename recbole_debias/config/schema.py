@@ -87,7 +87,9 @@ class EvalArgs(Group):
     valid_quota: Count = Field(description="Most rows of one item in that cut.")
     group_by: Literal["user", "none"] | None = Field(description="`RS` split: split each user's rows, or all at once.")
     order: Literal["RO", "TO"] = Field(description="`RS` and `LS` splits: random order, or by time.")
-    mode: dict[Literal["valid", "test"], str] = Field(description="Candidates: `full`, `shown`, `uniN` or `popN`.")
+    mode: dict[Literal["valid", "test"], str] = Field(
+        description="Candidates: `full`, `shown`, `uniN`, `popN` or `lastN`."
+    )
     protocol: Literal["recbole", "dice"] = Field(description="`dice` hides only training items and counts all users.")
 
     @field_validator("split")
@@ -117,8 +119,8 @@ class EvalArgs(Group):
             {"valid": mode, "test": mode} if not isinstance(mode, dict) else {"valid": "full", "test": "full", **mode}
         )
         for name in modes.values():
-            if not re.fullmatch(r"full|shown|(uni|pop)[1-9]\d{0,3}", str(name)):
-                raise ValueError(nearest(name, ["full", "shown", "uni100", "pop100"]))
+            if not re.fullmatch(r"full|shown|(uni|pop|last)[1-9]\d{0,3}", str(name)):
+                raise ValueError(nearest(name, ["full", "shown", "uni100", "pop100", "last100"]))
         return modes
 
 

@@ -13,7 +13,6 @@ from recbole_debias.errors import InputError
 logger = logging.getLogger(__name__)
 
 _SCALES = (1, 5, 10, 20, 100)
-_LIKE_SHARE = 0.8
 
 
 def codes(frame: pd.DataFrame, name: str) -> np.ndarray:
@@ -44,19 +43,23 @@ def one_row_a_pair(frame: pd.DataFrame, config: Config) -> pd.DataFrame:
     return keep(frame.take(order), np.r_[True, ~repeats], "that repeat a user and item")
 
 
-def likes(frame: pd.DataFrame, config: Config) -> np.ndarray:
+def like_threshold(ratings: np.ndarray, config: Config) -> float | None:
+    """`None` if every row is a like: by request, or because `val_interval` has judged the ratings already."""
     threshold = config["threshold"]
-    filtered_by_rating = any(names_rating(config, name) for name in config["val_interval"] or {})
-    if "rating" not in frame or threshold is None or (threshold == "auto" and filtered_by_rating):
-        logger.info("Every row counts as a like.")
+    if isinstance(threshold, dict):
+        return float(*threshold.values())
+    is_filtered = any(names_rating(config, name) for name in config["val_interval"] or {})
+    return None if threshold is None or is_filtered else _least_like(ratings)
+
+
+def likes(frame: pd.DataFrame, config: Config) -> np.ndarray:
+    # Held-out rows of already split files have no say in the scale.
+    known = frame["part"] == Part.TRAIN if "part" in frame else slice(None)
+    least = like_threshold(frame["rating"].to_numpy()[known], config) if "rating" in frame else None
+    if least is None:
+        logger.info("Every row counts as a like%s.", "" if "rating" in frame else ": there is no rating column")
         return np.ones(len(frame), bool)
-    rating = frame["rating"].to_numpy()
-    if threshold == "auto":
-        # Held-out rows of already split files have no say.
-        least = _least_like(rating[frame["part"] == Part.TRAIN] if "part" in frame else rating)
-    else:
-        [least] = threshold.values()
-    liked = rating >= least
+    liked = frame["rating"].to_numpy() >= least
     if not liked.any():
         raise InputError(f"No rating is {least:g} or more. Set the least like, such as --threshold='{{rating: 3}}'.")
     logger.info("Likes are ratings of %g and up: %s of %s rows.", least, f"{liked.sum():,}", f"{len(liked):,}")
@@ -73,7 +76,7 @@ def _least_like(ratings: np.ndarray) -> float:
             f"The ratings go up to {ratings.max():g}, which fits no usual scale. Set the least like, such as "
             "--threshold='{rating: 4}'; if they are counts or weights, give --threshold=~."
         )
-    return _LIKE_SHARE * next(top for top in _SCALES if ratings.max() <= top)
+    return next(top for top in _SCALES if ratings.max() <= top) * 4 / 5
 
 
 def in_core(frame: pd.DataFrame, counted: np.ndarray, config: Config) -> np.ndarray:
@@ -83,7 +86,7 @@ def in_core(frame: pd.DataFrame, counted: np.ndarray, config: Config) -> np.ndar
 
     def settle(kept: np.ndarray) -> np.ndarray:
         before = -1
-        while before != (before := np.count_nonzero(kept)):
+        while before != (before := int(kept.sum())):
             for ids, intervals in rules:
                 if intervals:
                     kept = kept & within(np.bincount(ids[kept & counted], minlength=ids.max() + 1), intervals)[ids]

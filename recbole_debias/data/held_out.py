@@ -1,5 +1,6 @@
 """What is asked and what is right in one held-out part."""
 
+import string
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy.sparse import csr_array
 from recbole_debias.config import Config
 from recbole_debias.data.dataset import Dataset
 from recbole_debias.data.rows import Part, Rows
+from recbole_debias.data.sequences import timelines
 from recbole_debias.errors import InputError, require_memory
 from recbole_debias.sampler import sampled_candidates
 
@@ -49,7 +51,7 @@ class HeldOut(FullSortEvalDataLoader):
         self.candidates = self._candidates()
 
     def _hidden_rows(self, config: Config, rows: Rows, part: Part) -> np.ndarray:
-        if config.is_sequential and self.mode.startswith(("uni", "pop")):
+        if config.is_sequential and self.mode.startswith(("uni", "pop", "last")):
             return np.zeros_like(rows.liked)  # As in RecBole, a history item may be among the sampled ones.
         hides_valid = part == Part.TEST and config["eval_args"]["protocol"] == "recbole"
         hidden = rows.likes(Part.TRAIN, *[Part.VALID] * hides_valid)
@@ -70,11 +72,21 @@ class HeldOut(FullSortEvalDataLoader):
                 raise InputError("Mode 'shown' needs already split files whose test part has likes and dislikes.")
         if mode in ("full", "shown"):  # Validation that was cut from training has no record of what else was shown.
             return None
-        count = int(mode[3:])
+        count = int(mode.lstrip(string.ascii_letters))
         require_memory(self.targets.nnz * count * 24, f"Mode {mode}", "Sample fewer negatives, or rank in full.")
-        weights = np.maximum(rows.popularity, 1) if mode.startswith("pop") else np.ones(rows.shape[1])
         seed = [self.config["split_seed"], int(dataset.part)]
-        return sampled_candidates(self.targets, self.hidden[self.users], weights, count, seed)
+        return sampled_candidates(self.targets, self.hidden[self.users], self._weights(), count, seed)
+
+    def _weights(self) -> np.ndarray:
+        """What sampled items are drawn by. No count holds a row of the part that is being scored."""
+        rows = self._dataset.rows
+        if not self.mode.startswith("last"):
+            return np.maximum(rows.popularity, 1) if self.mode.startswith("pop") else np.ones(rows.shape[1])
+        if not self.config.is_sequential:
+            raise InputError(f"Mode '{self.mode}' is for sequential models.")
+        order, earlier = timelines(rows, rows.likes(*list(Part)[: self._dataset.part]))
+        last = order[np.r_[earlier[1:] == 0, True]]
+        return np.maximum(np.bincount(rows.item[last], minlength=rows.shape[1]), 1e-3)
 
     def collate_fn(self, index: list[int]) -> tuple[Any, ...]:
         def entries(matrix: csr_array) -> tuple[torch.Tensor, ...]:

@@ -48,7 +48,7 @@ def prepare_rows(config: Config) -> Rows:
                 f"The {name} part is empty after filtering and splitting ({rows.method}). There are too few likes: "
                 f"{rows.liked.sum():,}, from {rows.shape[0] - 1:,} user(s) and {rows.shape[1] - 1:,} item(s)."
             )
-    return replace(rows, titles=_titles(rows, config))
+    return replace(rows, titles=titles_of(rows, config))
 
 
 def log_split(rows: Rows) -> None:
@@ -173,7 +173,7 @@ def _recbole_split(user: np.ndarray, order: np.ndarray, config: Config) -> np.nd
     return part
 
 
-def _titles(rows: Rows, config: Config) -> list[str] | None:
+def titles_of(rows: Rows, config: Config) -> list[str] | None:
     if not config["item_file"]:
         return None
     titles = read_titles(Path(config["item_file"]), config).reindex(rows.item_ids[1:])

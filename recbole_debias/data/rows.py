@@ -86,5 +86,5 @@ class Rows:
     def fingerprint(self) -> str:
         digest = hashlib.sha256(json.dumps([self.user_ids, self.item_ids]).encode())
         for values in self.arrays().values():
-            digest.update(np.ascontiguousarray(values))
+            digest.update(np.ascontiguousarray(values).data)
         return digest.hexdigest()

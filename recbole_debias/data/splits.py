@@ -26,7 +26,7 @@ def _is_highest(groups: np.ndarray, keys: np.ndarray) -> np.ndarray:
 
 def _smallest(keys: np.ndarray, count: int) -> np.ndarray:
     """The rows with the `count` smallest keys, in row order; an infinite key is never taken."""
-    count = min(count, np.count_nonzero(np.isfinite(keys)))
+    count = min(count, int(np.isfinite(keys).sum()))
     return np.sort(np.argpartition(keys, count - 1)[:count]) if count else np.empty(0, np.int64)
 
 

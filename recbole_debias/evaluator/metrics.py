@@ -1,6 +1,7 @@
 """Handing lists to RecBole's `Evaluator`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,7 +9,8 @@ from recbole.evaluator import DataStruct, Evaluator
 
 from recbole_debias.data.held_out import HeldOut
 from recbole_debias.evaluator.bias import LISTS
-from recbole_debias.evaluator.lists import Lists
+from recbole_debias.evaluator.lists import Lists, rank
+from recbole_debias.evaluator.ranking import scorer_of
 
 _EXACT = 12  # Decimals to ask of RecBole's metrics; we round after scaling.
 
@@ -32,3 +34,15 @@ def measure(lists: Lists, held_out: HeldOut, metrics: Sequence[str], topk: Seque
         key: float(value) * (share if is_accuracy[key.partition("@")[0]] else 1)
         for key, value in evaluator.evaluate(data).items()
     }
+
+
+def list_held_out(model: Any, held_out: HeldOut) -> Lists:
+    config = held_out.config
+    return rank([scorer_of(model.eval(), config, held_out.dataset.rows)], held_out, max(config["topk"]))[0]
+
+
+def report(lists: Lists, held_out: HeldOut) -> dict[str, float]:
+    """Every metric that the settings ask for."""
+    config = held_out.config
+    values = measure(lists, held_out, config["metrics"], config["topk"])
+    return {key: round(value, config["metric_decimal_place"]) for key, value in values.items()}

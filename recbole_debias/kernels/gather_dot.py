@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from recbole_debias.kernels.runtime import array, parallel, prange, threads
@@ -17,7 +18,9 @@ def gather_dot(vectors: Tensor, users: Tensor, items: Tensor) -> Tensor:
 
 
 def gather_dot_torch(vectors: Tensor, users: Tensor, items: Tensor) -> Tensor:
-    return (vectors[users] * vectors[items]).sum(-1).permute(2, 0, 1)
+    # Unlike indexing, `embedding` sums the gradients of a much repeated row quickly, and in a fixed order.
+    products = F.embedding(users, vectors.flatten(1)) * F.embedding(items, vectors.flatten(1))
+    return products.unflatten(2, vectors.shape[1:]).sum(3).permute(2, 0, 1)
 
 
 class _GatherDot(torch.autograd.Function):

@@ -8,7 +8,11 @@ import numpy as np
 import torch
 
 # Full fastmath would assume that no value is NaN or infinite; masks and the NaN check rely on both.
-_OPTIONS = {"cache": True, "fastmath": {"reassoc", "contract", "arcp", "nsz", "afn"}, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {
+    "cache": True,
+    "fastmath": {"reassoc", "contract", "arcp", "nsz", "afn"},
+    "error_model": "numpy",
+}
 
 serial: Callable[[Callable[..., Any]], Any] = numba.njit(**_OPTIONS)
 parallel: Callable[[Callable[..., Any]], Any] = numba.njit(parallel=True, **_OPTIONS)

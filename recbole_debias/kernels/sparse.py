@@ -1,5 +1,6 @@
 """A constant sparse matrix that multiplies dense ones, with gradients."""
 
+import copy
 import warnings
 from collections.abc import Callable
 from functools import cached_property
@@ -14,13 +15,31 @@ from torch import Tensor
 class SparseMatrix:
     def __init__(self, matrix: csr_array, device: torch.device) -> None:
         self._matrix, self._device = matrix, device
+        self._origin: SparseMatrix | None = None
         self.starts = torch.from_numpy(matrix.indptr.astype(np.int32, copy=False)).to(device)
         self.columns = torch.from_numpy(matrix.indices.astype(np.int32, copy=False)).to(device)
         self.values = torch.from_numpy(matrix.data.astype(np.float32, copy=False)).to(device)
 
     @cached_property
+    def _transposed_layout(self) -> tuple["SparseMatrix", Tensor]:
+        """The transpose, and for each of its entries the place of the same entry here."""
+        matrix = self._matrix
+        places = csr_array(
+            (np.arange(matrix.nnz, dtype=np.int32), matrix.indices, matrix.indptr), matrix.shape
+        ).T.tocsr()
+        return SparseMatrix(places, self._device), torch.from_numpy(places.data).to(self._device)
+
+    @cached_property
     def transposed(self) -> "SparseMatrix":
-        return SparseMatrix(self._matrix.T.tocsr(), self._device)
+        layout, places = (self._origin or self)._transposed_layout
+        return layout.with_values(self.values.index_select(0, places))
+
+    def with_values(self, values: Tensor) -> "SparseMatrix":
+        """The same entries with other values, without building anything again."""
+        other = copy.copy(self)
+        vars(other).pop("transposed", None)
+        other.values, other._origin = values, self._origin or self
+        return other
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         return _Linear.apply(dense, self, SparseMatrix.multiply)

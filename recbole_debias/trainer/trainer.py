@@ -17,8 +17,8 @@ from recbole_debias.config import Config
 from recbole_debias.data import Dataset
 from recbole_debias.data.held_out import HeldOut
 from recbole_debias.errors import InputError
-from recbole_debias.evaluator.lists import Lists, rank
-from recbole_debias.evaluator.metrics import measure
+from recbole_debias.evaluator.lists import rank
+from recbole_debias.evaluator.metrics import list_held_out, measure, report
 from recbole_debias.evaluator.ranking import scorer_of
 from recbole_debias.kernels.runtime import set_threads
 from recbole_debias.model.base import Choices, Model, Scorer
@@ -43,6 +43,9 @@ class Diverged(InputError):
 class Trainer(RecBoleTrainer):
     """The best epoch is always the one that is tested, whether or not anything is saved."""
 
+    eval_step: int
+    weight_decay: float | None
+
     def __init__(self, config: Config, model: Any) -> None:
         set_threads(config["threads"])
         with no_stray_folders():
@@ -61,7 +64,7 @@ class Trainer(RecBoleTrainer):
             return super()._build_optimizer(**kwargs)
         if self.weight_decay is None:
             self.weight_decay = config["decay_per_row"] * model.loss_scale / model.rows.train.nnz
-        rate, betas, decay = self.learning_rate, tuple(config["betas"] or (0.9, 0.999)), self.weight_decay
+        rate, betas, decay = self.learning_rate, config["betas"] or (0.9, 0.999), self.weight_decay
         if self.learner in ("adam", "sparse_adam") or not list(model.parameters()):
             if isinstance(model, EmbeddingModel):
                 model.backbone.sparse_gradient = not self.clip_grad_norm
@@ -219,10 +222,6 @@ class Trainer(RecBoleTrainer):
     def resume_checkpoint(self, resume_file: str | Path) -> None:
         load_checkpoint(Path(resume_file), self)
 
-    def lists(self, held_out: HeldOut) -> Lists:
-        self.model.eval()
-        return rank([scorer_of(self.model, self.config, held_out.dataset.rows)], held_out, max(self.config["topk"]))[0]
-
     def evaluate(
         self,
         eval_data: HeldOut,
@@ -232,10 +231,9 @@ class Trainer(RecBoleTrainer):
     ) -> dict[str, float]:
         if load_best_model and (best := Snapshot(*read_tensors(Path(model_file))) if model_file else self.best):
             best.put_into(self.model)
-        self.last_lists = self.lists(eval_data)
-        result = measure(self.last_lists, eval_data, self.config["metrics"], self.config["topk"])
+        result = report(list_held_out(self.model, eval_data), eval_data)
         self.wandblogger.log_eval_metrics(result, head="eval")
-        return {key: round(value, self.config["metric_decimal_place"]) for key, value in result.items()}
+        return result
 
 
 def build_model(config: Config, train: Dataset) -> Any:

@@ -1,0 +1,158 @@
+"""DCRec: Yang et al., WWW 2023, following the authors' code where it and the paper differ.
+
+A history gives h (a transformer), and its last item v gives x and z (the transition and co-interaction graphs).
+Attention fuses the three. Two contrastive losses tie them, weighted by how much of the click was conformity, ω:
+
+    L = cross-entropy + λ1 [ ω nce(h', x_v) + (max ω - ω) nce(x_v, z_v) ] + λ2 KL(φ, ω)
+
+Unlike that code, the graphs hold training rows only, edges are dropped in training only, and neighbour sets are exact.
+"""
+
+from typing import Annotated
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, model_validator
+from recbole.data.interaction import Interaction
+from recbole.model.abstract_recommender import SequentialRecommender
+from torch import Tensor, nn
+
+from recbole_debias.config import Config
+from recbole_debias.config.schema import Count, Fraction, Positive, RecipeSettings, Weight
+from recbole_debias.data import Dataset
+from recbole_debias.errors import require_memory
+from recbole_debias.model.base import Choices, Model, Scorer
+from recbole_debias.model.item_graphs import ItemGraph, co_interaction_graph, transition_graph, transitions
+from recbole_debias.model.losses import info_nce
+from recbole_debias.model.sequence_encoder import SequenceEncoder, dropout
+
+
+class DCRec(Model, SequentialRecommender):
+    class Settings(RecipeSettings):
+        hidden_size: Annotated[Count, Field(le=4096)] = Field(description="Size of every vector.")
+        inner_size: Annotated[Count, Field(le=16384)] = Field(description="Width of the transformer's feed-forward.")
+        n_layers: Annotated[Count, Field(le=16)] = Field(description="Transformer layers.")
+        n_heads: Count = Field(description="Attention heads.")
+        hidden_dropout_prob: Fraction = Field(description="Dropout on vectors.")
+        attn_dropout_prob: Fraction = Field(description="Dropout on attention.")
+        graph_dropout_prob: Fraction = Field(description="ρ: this share of edges is drawn, with replacement, to drop.")
+        layer_norm_eps: Positive = Field(description="LayerNorm's epsilon.")
+        initializer_range: Positive = Field(description="Standard deviation of the first weights.")
+        sim_group: Annotated[Count, Field(le=1000)] = Field(description="k: neighbours in the co-interaction graph.")
+        cl_lambda: Weight = Field(description="λ1, the weight of the contrastive losses.")
+        kl_weight: Weight = Field(description="λ2, the weight of the KL term.")
+        cl_temp: Positive = Field(description="τ, their temperature.")
+        weight_mean: Positive = Field(description="μ, the mean conformity weight.")
+        use_user_contrast: bool = Field(description="The loss between the sequence and the transition graph.")
+        use_item_contrast: bool = Field(description="The loss between the two graphs.")
+        use_conformity: bool = Field(description="Off weights both losses by 1 and drops the KL term.")
+
+        @model_validator(mode="after")
+        def _heads_fit(self) -> "DCRec.Settings":
+            if self.hidden_size % self.n_heads:
+                raise ValueError("hidden_size must be a multiple of n_heads")
+            return self
+
+    needs_negatives = False
+
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        self.attach(config, dataset)
+        size, batch = (
+            config["hidden_size"],
+            config["train_batch_size"] or self.rows.train.nnz / config["steps_per_epoch"],
+        )
+        require_memory(
+            16 * min(batch, self.rows.train.nnz) * self.n_items, "A batch of DCRec's scores", "Lower train_batch_size."
+        )
+        self.items, self.sequence = nn.Embedding(self.n_items, size), SequenceEncoder(config)
+        self.graph_norm = nn.LayerNorm(size, config["layer_norm_eps"])
+        self.attention = nn.Sequential(nn.Linear(size, size, bias=False), nn.Linear(size, 1, bias=False))
+        for module in self.modules():
+            if isinstance(module, nn.Linear | nn.Embedding):
+                nn.init.normal_(module.weight, std=config["initializer_range"])
+            if isinstance(module, nn.Linear) and module.bias is not None:
+                nn.init.zeros_(module.bias)
+        self.transition = ItemGraph(transition_graph(self.rows), self.device)
+        self.co_interaction = ItemGraph(co_interaction_graph(self.rows, config["sim_group"]), self.device)
+        user, a, b = transitions(self.rows)
+        self.edge_user, self.edge_place = torch.from_numpy(user).to(self.device), self.transition.places(a, b)
+
+    def encode(self, graph: ItemGraph, items: Tensor | None = None, messages: Tensor | None = None) -> Tensor:
+        """g(W) = LayerNorm(X0 + (X0 + P X0 + P² X0) / 3), for some items or for all."""
+        messages = graph.whole if messages is None else messages
+        if self.training:
+            drawn = torch.randint(
+                len(messages), (int(self.config["graph_dropout_prob"] * len(messages)),), device=self.device
+            )
+            messages = messages.index_fill(0, drawn, 0)
+        start = dropout(self.items.weight, self.config["hidden_dropout_prob"], self.training)
+        mixed = start.add(graph.matrix.with_values(messages).power_sum(start, 2), alpha=1 / 3)
+        return self.graph_norm(mixed if items is None else mixed.index_select(0, items))
+
+    def logits(self, *views: Tensor) -> Tensor:
+        stacked = torch.stack(views)
+        return (self.attention(stacked).softmax(0) * stacked).sum(0) @ self.items.weight.T
+
+    def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
+        config, histories, lengths = self.config, interaction[self.ITEM_SEQ], interaction[self.ITEM_SEQ_LEN]
+        v = last_items(histories, lengths)
+        passes = 2 if config["use_user_contrast"] else 1  # h and h' differ by dropout alone.
+        h = self.sequence(self.items.weight, histories.repeat(passes, 1), lengths.repeat(passes)).chunk(passes)
+        all_x, z = self.encode(self.transition), self.encode(self.co_interaction, v)
+        x = all_x.index_select(0, v)
+        terms = {"next item": F.cross_entropy(self.logits(h[0], x, z), interaction[self.POS_ITEM_ID])}
+        conformity = interest = x.new_ones(len(x))
+        if config["use_conformity"] and (config["use_user_contrast"] or config["use_item_contrast"]):
+            agreement = self.agreement(all_x, x, v, interaction[self.USER_ID])
+            conformity = conformity_weights(agreement, config["weight_mean"]).masked_fill(lengths == 1, 0.5)
+            interest = conformity.max() - conformity
+            terms["kl"] = config["kl_weight"] * kl_term(
+                conformity, config["weight_mean"] + 0.1 * torch.randn_like(conformity)
+            )
+        if config["use_user_contrast"]:
+            terms["user contrast"] = config["cl_lambda"] * (conformity * info_nce(h[1], x, config["cl_temp"])).mean()
+        if config["use_item_contrast"]:
+            terms["item contrast"] = config["cl_lambda"] * (interest * info_nce(x, z, config["cl_temp"])).mean()
+        return terms
+
+    def edges_of_others(self, users: Tensor) -> Tensor:
+        """T': 1 for each transition edge that none of `users` contributed."""
+        in_batch = torch.zeros(self.rows.shape[0], dtype=torch.bool, device=self.device).index_fill_(0, users, True)
+        return torch.ones_like(self.transition.whole).index_fill_(0, self.edge_place[in_batch[self.edge_user]], 0)
+
+    def agreement(self, all_x: Tensor, x: Tensor, v: Tensor, users: Tensor) -> Tensor:
+        """The mean of three cosines: the users' own influence, their agreement with others, and v's likeness to those."""
+        graph, others = self.transition, self.edges_of_others(users)
+        without_users = self.encode(graph, v, graph.messages(others))
+        outer, inner = graph.means(all_x, others, v), graph.means(all_x, 1 - others, v)
+        # An empty inner set has no direction, and a cosine with it no usable gradient.
+        between = F.cosine_similarity(inner, outer) * inner.detach().any(1)
+        return (F.cosine_similarity(x, without_users) + between + F.cosine_similarity(x, outer)) / 3
+
+    def scorer(self, choices: Choices) -> Scorer:
+        x, z = self.derived("graphs", lambda: (self.encode(self.transition), self.encode(self.co_interaction)))
+
+        @torch.no_grad()
+        def score(queries: Interaction) -> Tensor:
+            histories, lengths = (queries[field].to(self.device) for field in (self.ITEM_SEQ, self.ITEM_SEQ_LEN))
+            v = last_items(histories, lengths)
+            return self.logits(self.sequence(self.items.weight, histories, lengths), x[v], z[v])
+
+        return score
+
+
+def last_items(histories: Tensor, lengths: Tensor) -> Tensor:
+    return histories.gather(1, lengths[:, None] - 1)[:, 0]
+
+
+def conformity_weights(agreement: Tensor, mean: float) -> Tensor:
+    """ω: σ of the agreement, stretched over the batch to start at 0 and average μ; just μ if all rows agree alike."""
+    above_least = torch.sigmoid(agreement) - torch.sigmoid(agreement.min())
+    return torch.where(above_least.max() > 1e-7, mean * above_least / above_least.mean().clamp(min=1e-12), mean)
+
+
+def kl_term(conformity: Tensor, draws: Tensor) -> Tensor:
+    """The code's form, between sorted normal draws and the softmax of sorted ω. It is no true divergence: it never nears 0."""
+    phi = draws.clamp(min=1e-8).sort().values
+    return (phi * (phi.log() - conformity.sort().values.log_softmax(0))).mean()

@@ -1,0 +1,138 @@
+"""Lists for a request, as blocks of a table in the user's own ids."""
+
+import logging
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import torch
+from recbole.data.interaction import Interaction
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from recbole_debias.config import Config
+from recbole_debias.data.rows import Rows
+from recbole_debias.data.sequences import timelines, windows
+from recbole_debias.errors import InputError
+from recbole_debias.evaluator.ranking import rank_blocks, scorer_of
+from recbole_debias.kernels.gather_dot import gather_dot
+from recbole_debias.model.base import GeneralModel
+from recbole_debias.model.embedding import EmbeddingModel
+from recbole_debias.serving.request import Request
+
+logger = logging.getLogger(__name__)
+
+SOURCES = ("model", "history", "fallback")
+_MODEL, _HISTORY, _FALLBACK = range(3)
+_PLACE = "place"  # A query's place in the request.
+_LINES_A_BLOCK = 2**18
+
+
+class Recommender:
+    """`rows` are those that the model was trained on; `past` marks the ones that count as a user's history."""
+
+    def __init__(self, model: Any, config: Config, rows: Rows, request: Request, past: np.ndarray) -> None:
+        self.model, self.config, self.rows, self.request = model, config, rows, request
+        self.user_field, liked = config["USER_ID_FIELD"], request.events[request.events["liked"]]
+        self.queries = Interaction(
+            {self.user_field: torch.from_numpy(request.users), _PLACE: torch.arange(len(request.users))}
+        )
+        own = scorer_of(model, config, rows)
+        self.scorers = {_MODEL: own, _HISTORY: own, _FALLBACK: self._most_popular}
+        self.histories: csr_array | None = None
+        is_known = self._add_sequences(past) if config.is_sequential else rows.activity[request.users] > 0
+        self.source = np.where(is_known, _MODEL, _FALLBACK)
+        self.source[liked["place"]] = _HISTORY
+        if len(liked) and not config.is_sequential:
+            if not isinstance(model, GeneralModel):
+                raise InputError(f"RecBole's {config['model']} cannot rank from a given history. Our own models can.")
+            self.histories = (rows.matrix(past)[request.users] + request.matrix(liked, rows.shape[1])).sign()
+            from_history = model.score_users(model.choices, self.histories)
+            self.scorers[_HISTORY] = lambda queries: from_history(queries[_PLACE])
+        if len(new := np.flatnonzero(self.source == _FALLBACK)):
+            message = "%d user(s), such as '%s', are unknown to the model and have no history: they get the most popular items."
+            logger.warning(message, len(new), request.names[new[0]])
+
+    def _add_sequences(self, past: np.ndarray) -> np.ndarray:
+        """Each user's stored history, then the given one. Returns who has any."""
+        rows, request, given = self.rows, self.request, self.request.events[self.request.events["liked"]]
+        order, _ = timelines(rows, past)
+        place = np.full(rows.shape[0], -1)
+        place[request.users] = np.arange(len(request.users))
+        events = pd.DataFrame({"place": place[rows.user[order]], "item": rows.item[order]})
+        events = pd.concat([events[events["place"] >= 0], given[["place", "item"]]]).drop_duplicates(keep="last")
+        events = events.sort_values("place", kind="stable").astype(np.int64)
+        counts = np.bincount(events["place"], minlength=len(request.users))
+        histories, lengths = windows(
+            events["item"].to_numpy(), np.cumsum(counts), counts, self.config["MAX_ITEM_LIST_LENGTH"]
+        )
+        self.queries[self.config["ITEM_ID_FIELD"] + self.config["LIST_SUFFIX"]] = torch.from_numpy(histories)
+        self.queries[self.config["ITEM_LIST_LENGTH_FIELD"]] = torch.from_numpy(lengths)
+        return counts > 0
+
+    def _most_popular(self, queries: Interaction) -> Tensor:
+        return torch.from_numpy(self.rows.popularity).float().repeat(len(queries), 1)
+
+    def _score(self, queries: Interaction) -> Tensor:
+        source = self.source[queries[_PLACE].numpy()]
+        if (source == source[0]).all():
+            return self.scorers[source[0]](queries)
+        scores = torch.empty(len(source), self.rows.shape[1], device=self.config["device"])
+        for kind in np.unique(source):
+            places = np.flatnonzero(source == kind)
+            scores[places] = self.scorers[kind](queries[places]).to(scores.device)
+        return scores
+
+    def tables(self, top: int, excluded: np.ndarray) -> Iterator[pa.Table]:
+        rows, request = self.rows, self.request
+        hidden = rows.matrix(excluded)[request.users] + request.matrix(request.events, rows.shape[1])
+        everyone, top = np.arange(len(request.users)), min(top, rows.shape[1] - 1)
+        names, item_ids, titles = (
+            pa.array(request.names),
+            pa.array(rows.item_ids),
+            rows.titles and pa.array(rows.titles),
+        )
+        explain = self._explainer()
+        step = max(1, _LINES_A_BLOCK // top)
+        for start in everyone[::step]:
+            places = everyone[start : start + step]
+            blocks = rank_blocks(
+                [self._score], self.queries[start : start + step], places, hidden, top, self.config["device"]
+            )
+            items, scores = map(np.concatenate, zip(*(lists[0] for _, lists in blocks), strict=True))
+            place, rank = (real := items > 0).nonzero()
+            columns = {"user_id": names.take(places[place]), "rank": rank + 1, "item_id": item_ids.take(items[real])}
+            columns["score"] = scores[real]
+            if titles:
+                columns["title"] = titles.take(items[real])
+            columns["source"] = pa.array(SOURCES).take(self.source[places[place]])
+            for name, part in explain(places, items, scores).items():
+                columns[name] = pa.array(part[real], mask=self.source[places[place]] == _FALLBACK)
+            yield pa.table(columns)
+
+    def _explainer(self) -> Callable[[np.ndarray, np.ndarray, np.ndarray], dict[str, np.ndarray]]:
+        """The parts that add up to each score, for a model that has an interest and a conformity half."""
+        model = self.model
+        if not (isinstance(model, EmbeddingModel) and model.has_conformity):
+            return lambda places, items, scores: {}
+        users, items = model.ranking_factors(model.choices)
+        users = users[self.request.users]
+        if self.histories is not None:
+            given = np.flatnonzero(self.source == _HISTORY)
+            users[given] = model.ranking_factors(model.choices, self.histories[given])[0]
+        if has_prior := "prior_weight" in model.choices:  # The model's share of the score is k z(model).
+            items = items - items[1:].mean(0)
+            variance = (users @ (items[1:].T @ items[1:]) * users).sum(1, keepdim=True) / (len(items) - 1)
+            users = users * model.choices["prior_weight"] / variance.sqrt().clamp(min=1e-20)
+        vectors = torch.cat([items, users]).unflatten(1, (2, -1))
+
+        def explain(places: np.ndarray, listed: np.ndarray, scores: np.ndarray) -> dict[str, np.ndarray]:
+            at = (torch.from_numpy(ids).to(vectors.device) for ids in (len(items) + places, listed.T))
+            interest, conformity = gather_dot(vectors, *at).mT.cpu().numpy()
+            return {"interest": interest, "conformity": conformity} | (
+                {"prior": scores - interest - conformity} if has_prior else {}
+            )
+
+        return explain

@@ -1,0 +1,90 @@
+"""Who is asked for, what they have done, and what their lists leave out: from raw ids to row numbers."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from recbole_debias.config import Config
+from recbole_debias.data.cleaning import like_threshold
+from recbole_debias.data.reading import read_interactions
+from recbole_debias.data.rows import PARTS, Part, Rows
+from recbole_debias.errors import InputError, nearest
+
+logger = logging.getLogger(__name__)
+
+Ids = Iterable[object] | str | int
+History: TypeAlias = Mapping[Any, Iterable[object]] | pd.DataFrame | str | os.PathLike[str]
+EVERYTHING = frozenset([*PARTS, "disliked"])
+
+
+def parse_exclude(exclude: Iterable[str] | str | None) -> frozenset[str]:
+    names = ["all"] if exclude is None else exclude.split(",") if isinstance(exclude, str) else exclude
+    chosen = frozenset(name.strip() for name in names)
+    for name in chosen - EVERYTHING - {"all", "none"}:
+        raise InputError(f"Bad value '{name}' for 'exclude'. {nearest(name, [*PARTS, 'disliked', 'all', 'none'])}")
+    return EVERYTHING if "all" in chosen else chosen - {"none"}
+
+
+def rows_of(rows: Rows, names: frozenset[str]) -> np.ndarray:
+    parts = [PARTS[name] for name in names & PARTS.keys()] + [Part.KNOWN] * ("train" in names)
+    return rows.likes(*parts) | (~rows.liked & ("disliked" in names))
+
+
+@dataclass
+class Request:
+    names: list[str]  # The raw ids of the users asked for.
+    users: np.ndarray  # Their ids in the run; 0 for one that it does not know.
+    events: pd.DataFrame  # The given history in time order: `place` among the users asked for, `item`, `liked`.
+
+    def matrix(self, events: pd.DataFrame, n_items: int) -> csr_array:
+        entries = (
+            np.ones(len(events), np.float32),
+            (events["place"].astype(np.int32), events["item"].astype(np.int32)),
+        )
+        return csr_array(entries, shape=(len(self.users), n_items))
+
+
+def _as_text(ids: Ids) -> list[str]:
+    return [str(ids)] if isinstance(ids, str | int | np.integer) else [str(one) for one in ids]
+
+
+def _ids(names: Iterable[str], known: list[str]) -> np.ndarray:
+    return pd.Index(known[1:]).get_indexer(pd.Index(list(names), dtype=object)) + 1
+
+
+def _read_history(history: History, config: Config, rows: Rows) -> pd.DataFrame:
+    if isinstance(history, Mapping):
+        pairs = [(str(user), item) for user, items in history.items() for item in _as_text(items)]
+        return pd.DataFrame(pairs, columns=["user", "item"]).assign(liked=True)
+    events = read_interactions(history if isinstance(history, pd.DataFrame) else Path(history), config)
+    events = events[events["wanted"]].sort_values("time" if "time" in events else "wanted", kind="stable")
+    # A few ratings do not show their scale; the run's ratings do.
+    least = (
+        like_threshold(events["rating"].to_numpy() if rows.rating is None else rows.rating, config)
+        if "rating" in events
+        else None
+    )
+    return events.assign(liked=True if least is None else events["rating"] >= least).astype({"user": str, "item": str})
+
+
+def make_request(users: Ids | None, history: History | None, config: Config, rows: Rows) -> Request:
+    events = _read_history({} if history is None else history, config, rows)
+    default = rows.user_ids[1:] if history is None else history if isinstance(history, Mapping) else events["user"]
+    names = list(dict.fromkeys(_as_text(default if users is None else users)))
+    if not names:
+        raise InputError("No user was asked for.")
+    events = events.assign(place=pd.Index(names).get_indexer(events["user"]), raw=events["item"])
+    events = events[events["place"] >= 0].drop_duplicates(["user", "item"], keep="last")
+    events = events.assign(item=_ids(events["raw"], rows.item_ids))
+    if len(unknown := events["raw"][events["item"] == 0]):
+        logger.warning(
+            "Left out %d history item(s) that the run does not know, such as '%s'.", len(unknown), unknown.iloc[0]
+        )
+    return Request(names, _ids(names, rows.user_ids), events[events["item"] > 0])

@@ -1,0 +1,211 @@
+"""A finished run, opened from its folder alone."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+
+from recbole_debias.config import Config, layers
+from recbole_debias.config.schema import EvaluationSettings
+from recbole_debias.data import Dataset
+from recbole_debias.data.held_out import HeldOut
+from recbole_debias.data.prepare import titles_of
+from recbole_debias.data.rows import PARTS, Part, Rows
+from recbole_debias.errors import InputError, nearest
+from recbole_debias.evaluator.lists import Lists
+from recbole_debias.evaluator.metrics import list_held_out, report
+from recbole_debias.model.embedding import EmbeddingModel
+from recbole_debias.serving.recommending import Recommender
+from recbole_debias.serving.request import EVERYTHING, History, Ids, make_request, parse_exclude, rows_of
+from recbole_debias.serving.writing import refuse_existing, write_table
+from recbole_debias.storage import atomic, read_json
+from recbole_debias.terminal import logging_to_screen
+from recbole_debias.trainer.run_folder import LOCAL, RunFolder, Stage
+from recbole_debias.trainer.trainer import build_model
+
+logger = logging.getLogger(__name__)
+
+Folder = str | os.PathLike[str]
+EXPORT_VERSION = 1
+_HOW_TO_READ = {"columns": None, "encoding": "utf-8", "field_separator": None, "time_format": None}
+_CHANGEABLE = {*LOCAL, *EvaluationSettings.model_fields, *_HOW_TO_READ, "rank_by", "item_file"}
+
+
+class Vectors(NamedTuple):
+    """`users[n] @ items.T` ranks the items for `user_ids[n]`."""
+
+    user_ids: list[str]
+    users: np.ndarray
+    item_ids: list[str]
+    items: np.ndarray
+
+
+class Run:
+    def __init__(self, folder: Folder, **settings: Any) -> None:
+        """`settings` may change how the run is scored, ranked or computed, but not what it learned."""
+        self.folder = RunFolder(folder)
+        stored, self.changes = self.folder.settings(), layers.normalise(settings)
+        merged = layers.merge(stored, _HOW_TO_READ, self.changes)
+        self.config = Config(config_dict=merged)
+        self.ranking_changes = self.changes.keys() & set(getattr(self.config.model_class, "ranking_settings", ()))
+        fixed = {key for key, value in self.config.settings["eval_args"].items() if value != stored["eval_args"][key]}
+        for key in (self.changes.keys() - _CHANGEABLE - self.ranking_changes) | (fixed - {"mode", "protocol"}):
+            raise InputError(f"'{key}' is fixed once a run is trained. Train a new run to change it.")
+        self.rows = self.folder.rows()
+        if "item_file" in self.changes:
+            self.rows = replace(self.rows, titles=titles_of(self.rows, self.config))
+        self.has_refit = self.folder.record()["refit"]
+        self._models: dict[Stage, tuple[Any, Rows]] = {}
+
+    @property
+    def result(self) -> dict[str, Any]:
+        """What `result.json` holds. Its scores are the measured model's."""
+        return dict(read_json(self.folder.result_file))
+
+    def model(self, use: str | None = None) -> tuple[Any, Rows]:
+        """The `refit` model where there is one, else the `measured` one, with the rows that it was trained on."""
+        if use not in (None, "measured", "refit"):
+            raise InputError(f"Bad value {use!r} for 'use'. {nearest(use, ['measured', 'refit'])}")
+        if use == "refit" and not self.has_refit:
+            raise InputError(f"{self.folder.path} has no refit model; train with --refit to get one.")
+        stage: Stage = "refit" if self.has_refit and use != "measured" else "measured"
+        if stage not in self._models:
+            rows = self.rows.all_for_training() if stage == "refit" else self.rows
+            model = build_model(self.config, Dataset(self.config, rows).only(Part.TRAIN))
+            self.folder.load_model(stage, model)
+            for key in self.ranking_changes:
+                if len(self.config[key]) > 1:
+                    raise InputError(f"Give '{key}' one value: candidates are chosen among in training only.")
+                model.choices[key] = self.config[key][0]
+            self._models[stage] = model.eval(), rows
+        return self._models[stage]
+
+    def held_out(self, part: str = "test") -> HeldOut:
+        if part not in ("valid", "test"):
+            raise InputError(f"Bad value {part!r} for 'part'. {nearest(part, ['valid', 'test'])}")
+        return HeldOut(self.config, Dataset(self.config, self.rows).only(PARTS[part]))
+
+    def lists(self, part: str = "test") -> Lists:
+        """The measured model's lists for a held-out part, in the run's own numbering."""
+        return list_held_out(self.model("measured")[0], self.held_out(part))
+
+    def evaluate(self, part: str = "test") -> dict[str, float]:
+        """The measured model's metrics. The refit one has seen every row, so it cannot be scored."""
+        held_out = self.held_out(part)
+        return report(list_held_out(self.model("measured")[0], held_out), held_out)
+
+    def stream(
+        self,
+        users: Ids | None = None,
+        top: int = 20,
+        exclude: Iterable[str] | str | None = None,
+        history: History | None = None,
+        use: str | None = None,
+    ) -> Iterator[pa.Table]:
+        """`recommend`, as Arrow tables of a bounded size."""
+        if not isinstance(top, int | np.integer) or top < 1:
+            raise InputError(f"Bad value {top!r} for 'top': it must be a whole number from 1.")
+        excluded = parse_exclude(exclude)
+        as_tested = excluded == {"train", "valid"}
+        if as_tested and use is None and self.has_refit:
+            logger.warning(
+                "Using the measured model: these lists keep the test items, and the refit one has seen them."
+            )
+            use = "measured"
+        model, rows = self.model(use)
+        request = make_request(users, history, self.config, self.rows)
+        past = rows_of(self.rows, excluded if as_tested else EVERYTHING) & self.rows.liked
+        return Recommender(model, self.config, rows, request, past).tables(top, rows_of(self.rows, excluded))
+
+    def recommend(
+        self,
+        users: Ids | None = None,
+        top: int = 20,
+        exclude: Iterable[str] | str | None = None,
+        history: History | None = None,
+        use: str | None = None,
+    ) -> pd.DataFrame:
+        """A row for each user and rank: `user_id`, `rank`, `item_id`, `score`, `source` and more.
+
+        `users` defaults to those of `history`, or else to all. `history` maps users to items, oldest first, or is a
+        table like the training data. `exclude` names what a list leaves out, by default everything known of the user.
+        """
+        return pa.concat_tables(self.stream(users, top, exclude, history, use)).to_pandas()
+
+    def vectors(self, use: str | None = None) -> Vectors:
+        """For every item, and every user who has a training row."""
+        model, rows = self.model(use)
+        name = self.config["model"]
+        if not self.config.is_own_model:
+            raise InputError(
+                f"RecBole's {name} does not hand over vectors. Our Vanilla is BPR on MF or LightGCN, and does."
+            )
+        if not (isinstance(model, EmbeddingModel) and model.is_inner_product()):
+            how = " with the item prior" if self.config["item_prior"] == "ease" else ""
+            raise InputError(
+                f"{name}{how} does not rank by an inner product of a user and an item vector. Use recommend."
+            )
+        users, items = (factor.cpu().numpy() for factor in model.ranking_factors(model.choices))
+        trained = np.flatnonzero(rows.activity)
+        return Vectors([rows.user_ids[user] for user in trained], users[trained], rows.item_ids[1:], items[1:].copy())
+
+    def export(self, output: Folder, use: str | None = None) -> Vectors:
+        """Write `users.parquet` and `items.parquet`, each with an id and a `vector`, into the folder `output`."""
+        paths = [Path(output).expanduser() / f"{side}.parquet" for side in ("users", "items")]
+        refuse_existing(paths)
+        vectors = self.vectors(use)
+        titles = {"title": self.rows.titles[1:]} if self.rows.titles else {}
+        sides = [
+            ({"user_id": vectors.user_ids}, vectors.users),
+            ({"item_id": vectors.item_ids} | titles, vectors.items),
+        ]
+        with ExitStack() as all_or_none:
+            for path, (columns, matrix) in zip(paths, sides, strict=True):
+                vector = pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])
+                table = pa.table(columns | {"vector": vector}, metadata={"format_version": str(EXPORT_VERSION)})
+                pyarrow.parquet.write_table(table, all_or_none.enter_context(atomic(path)), use_dictionary=False)
+        return vectors
+
+
+def load(folder: Folder, **settings: Any) -> Run:
+    return Run(folder, **settings)
+
+
+def evaluate(folder: Folder, part: str = "test", **settings: Any) -> dict[str, float]:
+    return Run(folder, **settings).evaluate(part)
+
+
+def export(folder: Folder, output: Folder, use: str | None = None, **settings: Any) -> Vectors:
+    return Run(folder, **settings).export(output, use)
+
+
+def recommend(
+    folder: Folder,
+    output: Folder | None = None,
+    users: Ids | None = None,
+    top: int = 20,
+    exclude: Iterable[str] | str | None = None,
+    history: History | None = None,
+    use: str | None = None,
+    **settings: Any,
+) -> None:
+    """Stream lists to a CSV, TSV or Parquet file, or to standard output. `Run.recommend` returns them instead."""
+    with logging_to_screen():
+        run = Run(folder, **settings)
+        path = Path(output).expanduser() if output else None
+        inputs = [run.config.dataset, run.config["item_file"], history]
+        if (
+            path
+            and path.exists()
+            and any(isinstance(one, str | Path) and os.path.exists(one) and path.samefile(one) for one in inputs)
+        ):
+            raise InputError(f"{path} is an input of this run. Choose another --output.")
+        write_table(path, run.stream(users, top, exclude, history, use))

@@ -1,0 +1,49 @@
+"""A split as RecBole atomic files."""
+
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from recbole_debias.config import Config
+from recbole_debias.config.config import Data, Files
+from recbole_debias.data.prepare import log_split, prepare_rows
+from recbole_debias.data.rows import PARTS
+from recbole_debias.serving.writing import refuse_existing, write_delimited
+from recbole_debias.storage import atomic
+from recbole_debias.terminal import logging_to_screen
+
+
+def split(
+    dataset: Data,
+    output: str | os.PathLike[str],
+    config_file_list: Files = None,
+    config_dict: Mapping[str, Any] | None = None,
+    **settings: Any,
+) -> dict[str, dict[str, Any]]:
+    """Write the likes to `output/<its name>.{train,valid,test}.inter`. Returns each part's rows and entropy."""
+    folder = Path(output).expanduser()
+    paths = {part: folder / f"{folder.resolve().name}.{name}.inter" for name, part in PARTS.items()}
+    refuse_existing(list(paths.values()))
+    with logging_to_screen() as set_level, ExitStack() as all_or_none:
+        config = Config(None, dataset, config_file_list, {**(config_dict or {}), **settings})
+        set_level(config["state"])
+        rows = prepare_rows(config)
+        log_split(rows)
+        user_ids, item_ids = pa.array(rows.user_ids), pa.array(rows.item_ids)
+        for part, path in paths.items():
+            chosen = rows.likes(part)
+            columns = {
+                "user_id:token": user_ids.take(rows.user[chosen]),
+                "item_id:token": item_ids.take(rows.item[chosen]),
+            }
+            if rows.time is not None:
+                columns["timestamp:float"] = pa.array(rows.time[chosen], from_pandas=True)
+            if rows.intervened is not None:
+                columns["intervene_mask:token"] = pa.array(["False", "True"]).take(rows.intervened[chosen].view("int8"))
+            with all_or_none.enter_context(atomic(path)).open("wb") as file:
+                write_delimited(file, [pa.table(columns)], "\t")
+    return rows.summary()

@@ -1,0 +1,83 @@
+"""Tables written a block at a time, as CSV or Parquet."""
+
+import itertools
+import logging
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from recbole_debias.errors import InputError
+from recbole_debias.storage import atomic
+
+logger = logging.getLogger(__name__)
+
+_STARTS_A_FORMULA = r"^\s*[=+\-@]"
+_HARMLESS = r"^([+\-@][\pL\pN_.]*|[+\-][\d.]+[eE][+\-]?\d+)$"  # A signed number or one word: nothing to calculate.
+
+
+def _is_text(column: pa.ChunkedArray) -> bool:
+    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
+
+
+def as_spreadsheet_text(table: pa.Table) -> tuple[pa.Table, int]:
+    """An apostrophe before each cell that a spreadsheet would run, and the number of such cells."""
+    changed = 0
+    for number, (name, cells) in enumerate(zip(table.column_names, table.columns, strict=True)):
+        if _is_text(cells) and pc.any(starts := pc.match_substring_regex(cells, _STARTS_A_FORMULA)).as_py():
+            runs = pc.and_not(starts, pc.match_substring_regex(cells, _HARMLESS))
+            changed += pc.sum(runs).as_py()
+            table = table.set_column(number, name, pc.if_else(runs, pc.utf8_replace_slice(cells, 0, 0, "'"), cells))
+    return table, changed
+
+
+def write_delimited(file: BinaryIO, tables: Iterable[pa.Table], separator: str) -> None:
+    """Quotes only a block that needs them, so that plain ids can be read by plain tools."""
+    for number, table in enumerate(tables):
+        if not number:
+            file.write((separator.join(table.column_names) + "\n").encode())
+        texts = (pc.unique(cells) for cells in table.columns if _is_text(cells))
+        quotes = any(pc.any(pc.match_substring_regex(cells, f'["\r\n{separator}]')).as_py() for cells in texts)
+        options = pyarrow.csv.WriteOptions(
+            include_header=False, delimiter=separator, quoting_style="needed" if quotes else "none"
+        )
+        pyarrow.csv.write_csv(table, file, options)
+
+
+def write_table(path: Path | None, tables: Iterable[pa.Table]) -> None:
+    """By the file's ending; CSV on standard output without a path."""
+    if path and path.suffix.lower() not in (".csv", ".tsv", ".parquet"):
+        raise InputError(f"Cannot tell the format of {path}: end its name with .csv, .tsv or .parquet.")
+    changed: list[int] = []
+
+    def safe(table: pa.Table) -> pa.Table:
+        table, count = as_spreadsheet_text(table)
+        changed.append(count)
+        return table
+
+    if path is None:
+        write_delimited(sys.stdout.buffer, map(safe, tables), ",")
+    elif path.suffix.lower() == ".parquet":
+        first = next(tables := iter(tables))
+        with atomic(path) as scratch, pyarrow.parquet.ParquetWriter(scratch, first.schema) as writer:
+            for table in itertools.chain([first], tables):
+                writer.write_table(table)
+    else:
+        with atomic(path) as scratch, scratch.open("wb") as file:
+            write_delimited(file, map(safe, tables), "," if path.suffix.lower() == ".csv" else "\t")
+    if any(changed):
+        logger.warning(
+            "%s cell(s) that a spreadsheet would run as a formula were made text with a leading apostrophe. "
+            "Parquet keeps them exact.",
+            f"{sum(changed):,}",
+        )
+
+
+def refuse_existing(paths: Sequence[Path]) -> None:
+    if taken := next((path for path in paths if path.exists()), None):
+        raise InputError(f"{taken} exists already and is not overwritten. Choose another --output.")

@@ -33,6 +33,7 @@ rm_dup_inter: ~
 user_inter_num_interval: ~
 item_inter_num_interval: ~
 user_sample: ~
+keep_intervened: 1.0
 split_seed: ~
 MAX_ITEM_LIST_LENGTH: 50
 
@@ -64,6 +65,7 @@ train_neg_sample_args:
   sample_num: 1
   alpha: 1.0
   margin: 40
+  margin_share: 0.1
   pool: 40
   dynamic: false
   candidate_num: 0

@@ -4,8 +4,9 @@ import argparse
 import csv
 import gc
 import os
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from recbole_debias.terminal import print_metrics
 _ANY_SETTING = "Any setting may follow as --key=value or --key value; docs/settings.md lists them."
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     parser = argparse.ArgumentParser(prog="recbole-debias", description="Measure and remove popularity bias.")
     parser.add_argument("--version", action="version", version=recbole_debias.__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -35,6 +36,11 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("-d", "--dataset", help="a name under --data_path (default ml-100k), or your own file")
     run.add_argument("--output", metavar="DIR", help="the run folder (default: a new one under saved/)")
     config_files(run)
+
+    hyper = command("hyper", "Recbole-Debias's grid search over a RecBole parameter file, in one process.")
+    hyper.add_argument("--params_file", required=True, help="lines such as: learning_rate choice [0.01,0.001]")
+    hyper.add_argument("--output_file", default="hyper_example.result", help="gets every trial's result")
+    config_files(hyper)
 
     split = command("split", "Write a split as atomic files, for other tools.")
     split.add_argument("dataset", metavar="FILE", help="your own file, or a name under --data_path")
@@ -60,23 +66,50 @@ def _parser() -> argparse.ArgumentParser:
         one.add_argument("folder", metavar="DIR", help="a run folder")
     for one in (recommend, export):
         one.add_argument("--use", help="the refit model (default, where there is one) or the measured one")
-    return parser
+
+    compare = command("compare", "Train models, backbones and seeds on one split, and test their differences.")
+    compare.add_argument("-m", "--models", "--model", help="names with commas between them")
+    compare.add_argument("--backbones", help="MF, LightGCN or both (default: each model's own)")
+    compare.add_argument("--seeds", help="such as 1,2,3; the split stays the same")
+    compare.add_argument("--baseline", help="what the others are tested against (default: Vanilla, or the first)")
+    compare.add_argument("--experiment", metavar="FILE", help="a file of runs, or the name of a shipped one")
+
+    tune = command("tune", "Search a model's settings on validation, then test the winner once.")
+    tune.add_argument("-m", "--model", help="the model (default DTDN)")
+    tune.add_argument(
+        "--space", "--params_file", metavar="FILE", help="YAML or a RecBole parameter file (default: shipped)"
+    )
+    tune.add_argument("--search", default="optuna", help="optuna (default), random or grid")
+    tune.add_argument("--trials", type=int, help="default 16; a grid runs all its points")
+    tune.add_argument("--asha", default="true", help="stop weak trials early: true (default) or false")
+    for one in (compare, tune):
+        one.add_argument("-d", "--dataset", help="a name under --data_path (default ml-100k), or your own file")
+        one.add_argument("--output", metavar="DIR", help="gets summary.csv, report.html and the runs")
+        one.add_argument("--ray_address", help="an existing Ray cluster (default: a private one on this machine)")
+        config_files(one)
+
+    report = command("report", "Write the HTML page, figures and tables of a run, a comparison or a search.")
+    report.add_argument("folder", metavar="DIR")
+    report.add_argument("--output", metavar="DIR", help="where to write them (default: in the folder itself)")
+    return parser, commands.choices
 
 
-def parse_settings(words: Sequence[str]) -> dict[str, str]:
-    """`--key=value`, `--key value`, or a bare `--key` for true."""
-    settings: dict[str, str] = {}
-    words = list(words)
+def take_settings(words: Sequence[str], own: Container[str]) -> tuple[list[str], dict[str, Any]]:
+    """The command's `own` options, and the settings: `--key=value`, `--key value`, or a bare `--key` for true.
+
+    argparse cannot leave the settings aside itself: it takes one whose value has a space for a positional argument.
+    """
+    words, left, settings = list(words), [], dict[str, Any]()
     while words:
-        word = words.pop(0)
-        if not word.startswith("--"):
-            raise InputError(f"Unexpected argument '{word}'. Write a setting as --key=value, quoting any spaces.")
-        key, has_value, value = word[2:].partition("=")
+        key, has_value, value = (word := words.pop(0)).partition("=")
+        if not key.startswith("--") or key in own:
+            left.append(word)
+            continue
         if not has_value:
-            value = words.pop(0) if words and not words[0].startswith("--") else "true"
-        if settings.setdefault(key.replace("-", "_"), value) != value:
-            raise InputError(f"--{key} is given twice, with different values.")
-    return settings
+            value = words.pop(0) if words and not re.match(r"--|-[a-z]$", words[0]) else "true"
+        if settings.setdefault(key[2:].replace("-", "_"), value) != value:
+            raise InputError(f"{key} is given twice, with different values.")
+    return left, settings
 
 
 def _files(names: Sequence[str]) -> list[str]:
@@ -85,7 +118,6 @@ def _files(names: Sequence[str]) -> list[str]:
 
 
 def _run(args: argparse.Namespace, settings: dict[str, Any]) -> None:
-    settings |= {"output": args.output} if args.output else {}
     result = recbole_debias.run(args.model, args.dataset, _files(args.config_files), settings)
     title = f"Test result of {result['model']} on {result['dataset']}, at its best epoch ({result['best_epoch']})"
     print_metrics(title, result["test_result"])
@@ -95,6 +127,24 @@ def _run(args: argparse.Namespace, settings: dict[str, Any]) -> None:
             f"{key} by {name.replace('_', ' ')}:", ", ".join(f"{one['from']}-{one['to']}: {one[key]}" for one in groups)
         )
     print(f"Run folder: {result['output']}")
+
+
+def _hyper(args: argparse.Namespace, settings: dict[str, Any]) -> None:
+    from recbole.trainer import HyperTuning
+
+    from recbole_debias.quick_start import objective_function
+
+    def objective(point: dict[str, Any], files: list[str]) -> dict[str, Any]:
+        return objective_function(settings | point, files, saved=False)
+
+    tuning = HyperTuning(objective, params_file=args.params_file, fixed_config_file_list=_files(args.config_files))
+    try:
+        tuning.run()
+    finally:
+        if tuning.params2result:
+            tuning.export_result(args.output_file)
+    print("best params: ", tuning.best_params)
+    print("best result: ", tuning.params2result[tuning.params2str(tuning.best_params)], sep="\n")
 
 
 def _split(args: argparse.Namespace, settings: dict[str, Any]) -> None:
@@ -127,13 +177,50 @@ def _export(args: argparse.Namespace, settings: dict[str, Any]) -> None:
     print(f"Vectors of {len(vectors.users):,} users and {len(vectors.items):,} items written to {args.output}")
 
 
-_COMMANDS = {"run": _run, "split": _split, "evaluate": _evaluate, "recommend": _recommend, "export": _export}
+def _conclude(summary: Any) -> None:
+    print(*summary.attrs["verdict"], f"Report: {Path(summary.attrs['output'], 'report.html')}", sep="\n")
+
+
+def _compare(args: argparse.Namespace, settings: dict[str, Any]) -> None:
+    plan = (args.models, args.dataset, args.backbones, args.seeds, args.baseline, args.experiment)
+    _conclude(summary := recbole_debias.compare(*plan, args.ray_address, _files(args.config_files), **settings))
+    if failed := (summary["status"] == "failed").sum():
+        raise InputError(f"{failed} of {len(summary)} runs failed. Their errors are above and in summary.csv.")
+
+
+def _tune(args: argparse.Namespace, settings: dict[str, Any]) -> None:
+    plan = (args.model, args.dataset, args.space, args.search, args.trials, args.asha)
+    _conclude(recbole_debias.tune(*plan, args.ray_address, _files(args.config_files), **settings))
+
+
+def _report(args: argparse.Namespace, settings: dict[str, Any]) -> None:
+    for key in settings:
+        raise InputError(f"report takes no setting such as '{key}'.")
+    print(f"Report: {recbole_debias.report(args.folder, args.output)}")
+
+
+_COMMANDS = {
+    "compare": _compare,
+    "tune": _tune,
+    "report": _report,
+    "run": _run,
+    "hyper": _hyper,
+    "split": _split,
+    "evaluate": _evaluate,
+    "recommend": _recommend,
+    "export": _export,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args, rest = _parser().parse_known_args(argv)
+    words = sys.argv[1:] if argv is None else argv
+    parser, commands = _parsers()
     try:
-        settings = parse_settings(rest)
+        chosen = commands.get(words[0], parser) if words else parser
+        left, settings = take_settings(words, chosen._option_string_actions)
+        args = parser.parse_args(left)
+        if args.command in ("run", "compare", "tune") and args.output:
+            settings["output"] = args.output
         gc.disable()  # Collecting while torch and pandas are imported frees nothing and takes a fifth of the time.
         try:
             recbole_debias.register()

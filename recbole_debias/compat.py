@@ -4,6 +4,7 @@ import importlib
 import os
 import sys
 import types
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -24,6 +25,8 @@ def apply() -> None:
     Config.compatibility_settings = lambda self: None
     vars(np).setdefault("float", float)
     vars(np).setdefault("str", str)
+    # Its trainer and graph models call deprecated torch functions on every run, which no user can change.
+    warnings.filterwarnings("ignore", r".*is deprecated", module=r"recbole\.")
     # LightGCN and the other graph models fill their matrix through a method that SciPy removed.
     if not hasattr(dok_matrix, "_update"):
         dok_matrix._update = _fill_dok

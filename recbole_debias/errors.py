@@ -3,8 +3,6 @@
 import difflib
 from collections.abc import Iterable
 
-import psutil
-
 
 class InputError(ValueError):
     """Bad data or settings. The command prints the message without a traceback."""
@@ -22,6 +20,8 @@ def nearest(word: object, options: Iterable[object]) -> str:
 
 def require_memory(size: float, what: str, advice: str) -> None:
     """Refuse a job that needs more bytes than are free, before it starts."""
+    import psutil
+
     free = psutil.virtual_memory().available
     if size > free:
         raise InputError(f"{what} needs {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. {advice}")

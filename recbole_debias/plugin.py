@@ -12,6 +12,7 @@ from recbole_debias import compat
 def register() -> None:
     """Make our models, trainer, data set, sampler and metrics known to RecBole. Safe to call again."""
     compat.apply()
+    importlib.import_module("recbole_debias.hyper_tuning").repair()
     _register_models()
     _register_metrics()
     _register_config()

@@ -15,6 +15,7 @@ from recbole_debias.data.rows import Part, Rows
 from recbole_debias.evaluator.groups import by_group
 from recbole_debias.evaluator.metrics import list_held_out, report
 from recbole_debias.model.base import Model
+from recbole_debias.storage import locked
 from recbole_debias.terminal import logging_to_file, logging_to_screen
 from recbole_debias.trainer import Trainer, build_trainer
 from recbole_debias.trainer.run_folder import RunFolder
@@ -66,7 +67,7 @@ def train_and_test(
     trainer = build_trainer(config, train.dataset)
     with ExitStack() as stack:
         if folder:
-            stack.enter_context(folder.locked())
+            stack.enter_context(locked(folder.path))
             folder.begin(config, rows)
             stack.enter_context(logging_to_file(folder.path / "train.log"))
         log_split(rows)

@@ -3,12 +3,14 @@
 import json
 import os
 import secrets
+import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import filelock
 import safetensors.torch
 import torch
 from torch import Tensor
@@ -38,6 +40,26 @@ def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
             scratch.unlink()
 
 
+def new_folder(parent: str, name: str) -> Path:
+    """A path that no other run takes, even in the same second."""
+    return Path(parent, f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}")
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The system frees the lock when its process dies, however it dies."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / ".lock", timeout=0)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"Another run is writing to {folder}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     try:
@@ -58,6 +80,17 @@ def write_json(path: Path, content: Any) -> None:
 def read_json(path: Path) -> Any:
     with reading(path):
         return json.loads(path.read_bytes())
+
+
+def read_versioned(path: Path, newest: int, keys: Sequence[str]) -> dict[str, Any]:
+    content = read_json(path)
+    with reading(path):
+        if content["format_version"] > newest:
+            raise InputError(
+                f"{path.parent} has format version {content['format_version']}, newer than the {newest} "
+                "that this release reads. Upgrade recbole-debias."
+            )
+        return dict(content) | {key: content[key] for key in keys}
 
 
 def _checksum(tensors: Mapping[str, Tensor], notes: str) -> str:

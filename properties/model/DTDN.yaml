@@ -1,6 +1,6 @@
 extends: [recipe, ease]
 backbone: LightGCN
-train_neg_sample_args: {distribution: margin, sample_num: 8, alpha: 0.8, margin: 40}
+train_neg_sample_args: {distribution: margin, sample_num: 16, alpha: 0.85, margin: 40}
 use_sampler: true
 use_disentangling: true
 use_transfer: true
@@ -14,3 +14,5 @@ head_items: 0.2
 selector_temperature: 3.0
 selector_shift: 2.0
 interference_weight: 1.0
+per_backbone:
+  MF: {score: cosine, init_scale: 0.1, learning_rate: 0.012, decay_per_row: 1.0}

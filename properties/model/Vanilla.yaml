@@ -1,1 +1,2 @@
 extends: [recipe, ease]
+loss: bpr

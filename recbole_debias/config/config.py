@@ -65,7 +65,7 @@ class Config(RecBoleConfig):
 
     def __init__(
         self,
-        model: str | None = None,
+        model: str | type | None = None,
         dataset: Data = None,
         config_file_list: Files = None,
         config_dict: Mapping[str, Any] | None = None,
@@ -75,11 +75,11 @@ class Config(RecBoleConfig):
         named = layers.merge({"model": DEFAULT_MODEL, "dataset": DEFAULT_DATASET}, from_files, from_dict)
         self.frame = dataset if isinstance(dataset, pd.DataFrame) else None
         self.dataset = "DataFrame" if self.frame is not None else str(dataset or named["dataset"])
-        self.model, variant = _resolve_alias(model or str(named["model"]))
-        self.is_own_model = is_own_model(self.model)
-        self.model_class = self._find_model()
+        self.model, variant = _resolve_alias(getattr(model, "__name__", None) or str(model or named["model"]))
+        self.model_class: Any = model if isinstance(model, type) else self._find_model()
+        self.is_own_model = is_own_model(self.model) and self.model_class is get_model(self.model)
 
-        schema, defaults = self._schema_and_defaults(named.get("backbone"))
+        schema, defaults = self._schema_and_defaults(named)
         given = layers.merge(self._usable(from_files, schema, shared=True), self._usable(from_dict, schema))
         place = layers.merge(defaults, given)
         self.source = (
@@ -114,13 +114,19 @@ class Config(RecBoleConfig):
             raise InputError(f"{self.model} needs side information. Only models of user and item ids run here.")
         return model_class
 
-    def _schema_and_defaults(self, backbone: Any) -> tuple[type[Settings], dict[str, Any]]:
+    def _schema_and_defaults(self, given: dict[str, Any]) -> tuple[type[Settings], dict[str, Any]]:
         defaults = read_settings(PROPERTIES / "overall.yaml")
         if self.is_sequential:
             defaults = layers.merge(defaults, read_settings(PROPERTIES / "sequential.yaml"))
         if self.is_own_model:
-            return self.model_class.Settings, layers.merge(defaults, layers.own_model_defaults(self.model, backbone))
+            return self.model_class.Settings, layers.merge(
+                defaults, layers.own_model_defaults(self.model, given.get("backbone"))
+            )
         stock = layers.stock_model_defaults(self.model)
+        if not self.model_class.__module__.startswith("recbole.model."):
+            # The user's own class: any key may be its own, and Recbole-Debias gave all models this size.
+            taken = {"model", "dataset", *layers.recbole_defaults(), *_WITHOUT_EFFECT, *Settings.model_fields}
+            stock = {"embedding_size": 64} | {key: value for key, value in given.items() if key not in taken}
         kinds: dict[type, Any] = {bool: bool, int: int | float, float: float, str: str, list: list}
         fields: dict[str, Any] = {
             key: (kinds.get(type(value), Any), ...) for key, value in stock.items() if key not in Settings.model_fields
@@ -205,6 +211,7 @@ class Config(RecBoleConfig):
             "train_neg_sample_args": settings["train_neg_sample_args"] or _NO_NEGATIVES,
             "valid_neg_sample_args": {"distribution": "uniform", "sample_num": "none"},
             "test_neg_sample_args": {"distribution": "uniform", "sample_num": "none"},
+            "weight_decay": settings["weight_decay"] or 0.0,
             "repeatable": self.is_sequential,
             "single_spec": True,
             "local_rank": 0,

@@ -60,6 +60,9 @@ class NegativeSampling(Group):
     sample_num: Annotated[Count, Field(le=1024)] = Field(description="Negatives for each positive.")
     alpha: Annotated[Weight, Field(le=2)] = Field(description="Weights are training counts to this power.")
     margin: Weight = Field(description="Least difference in training count between a positive and its negatives.")
+    margin_share: Weight = Field(
+        description="`margin` sampling: the margin is at most this share of the positive's count."
+    )
     pool: Count = Field(description="Fewest candidates that a margin may leave.")
     dynamic: bool = Field(description="Keep the highest scored of `candidate_num` draws for each negative.")
     candidate_num: Annotated[Whole, Field(le=1024)] = Field(description="Draws for each negative, when `dynamic`.")
@@ -181,6 +184,7 @@ class DataSettings(Group):
     user_inter_num_interval: Intervals | None = Field(description="Keep users by their likes, as `'[10,inf)'`.")
     item_inter_num_interval: Intervals | None = Field(description="Keep items likewise. Both repeat until they hold.")
     user_sample: Count | None = Field(description="Keep a random sample of this many users.")
+    keep_intervened: Share = Field(description="Share of the intervened training rows to keep.")
     split_seed: Seed | None = Field(description="Seeds the split and the user sample; empty means `seed`.")
     MAX_ITEM_LIST_LENGTH: Annotated[Count, Field(le=10_000)] = Field(description="History length of sequential models.")
 

@@ -48,7 +48,21 @@ def prepare_rows(config: Config) -> Rows:
                 f"The {name} part is empty after filtering and splitting ({rows.method}). There are too few likes: "
                 f"{rows.liked.sum():,}, from {rows.shape[0] - 1:,} user(s) and {rows.shape[1] - 1:,} item(s)."
             )
-    return replace(rows, titles=titles_of(rows, config))
+    return thin_intervened(
+        replace(rows, titles=titles_of(rows, config)), config["keep_intervened"], config["split_seed"]
+    )
+
+
+def thin_intervened(rows: Rows, share: float, seed: int) -> Rows:
+    """Keep about this share of the intervened training rows; a smaller share keeps a subset of a larger one's."""
+    if share == 1:
+        return rows
+    if rows.intervened is None:
+        raise InputError("keep_intervened needs intervened training rows: the DICE split, or files with a mask.")
+    is_intervened = rows.intervened & (rows.part == Part.TRAIN)
+    kept = ~is_intervened
+    kept[is_intervened] = np.random.default_rng([seed, 1]).random(is_intervened.sum()) < share
+    return rows.only(kept)
 
 
 def log_split(rows: Rows) -> None:

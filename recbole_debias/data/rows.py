@@ -71,6 +71,14 @@ class Rows:
     def all_for_training(self) -> "Rows":
         return replace(self, part=np.where(self.liked, Part.TRAIN, Part.KNOWN).astype(np.int8))
 
+    def only(self, kept: np.ndarray) -> "Rows":
+        """Some of the rows, with all ids as they are."""
+        columns: dict[str, Any] = {name: values[kept] for name, values in self.arrays().items()}
+        return replace(self, **columns)
+
+    def without_test(self) -> "Rows":
+        return self.only(self.part != Part.TEST)
+
     def summary(self) -> dict[str, dict[str, Any]]:
         """Each part's size, and the entropy in nats of its item frequencies."""
         counts = {name: np.bincount(self.item[self.likes(part)]) for name, part in PARTS.items()}

@@ -93,7 +93,7 @@ def macr_split(
     held_out = shuffled[(spare & (rank < quota))[shuffled]]
     held_out = held_out[np.argsort(item[held_out], kind="stable")]
     # Walking through the items at a steady rate gives each one its share of validation rows, to within one.
-    steps = np.floor(np.arange(len(held_out) + 1) * shares[1] / sum(shares[1:]))
+    steps = np.floor(np.arange(len(held_out) + 1) * shares[1] / sum(shares[1:]) + 1e-6)
     part = np.full(len(item), Part.TRAIN, np.int8)
     part[held_out] = np.where(np.diff(steps) > 0, Part.VALID, Part.TEST)
     return part

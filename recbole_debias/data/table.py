@@ -99,7 +99,7 @@ def _cells(line: str, separator: str) -> list[str]:
 def _find_header(path: Path, wanted: Mapping[str, Column], layout: Layout) -> tuple[int, str, Sequence[str]]:
     """The number of lines before the data, the separator and the column names."""
     with io.TextIOWrapper(pa.input_stream(path), encoding=layout.encoding) as text:
-        head = text.read(2**20).lstrip("\ufeff")
+        head = text.read(2**20).lstrip("\ufeff")  # Line ends of every kind arrive as \n.
     if "\0" in head:
         raise UnicodeError("it holds zero bytes")
     lines = [
@@ -160,4 +160,9 @@ def _read_text(path: Path, wanted: Mapping[str, Column], layout: Layout) -> dict
         if "Empty CSV" in str(error) or "skip initial" in str(error):
             raise InputError(f"{path} has a header but no rows.") from None
         raise
+    # A quote that is never closed swallows the rows below it without any error.
+    for role, place in places.items():
+        cells = table[names[place]]
+        if role != "title" and len(cells) and re.search(r"[\r\n]", last := cells[-1].as_py()):
+            raise InputError(f"{path} has a quote that is not closed, at {last[:40]!r}. Is the file cut short?")
     return {role: table[names[place]] for role, place in places.items()}

@@ -1,11 +1,12 @@
 """Handing lists to RecBole's `Evaluator`."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from recbole.evaluator import DataStruct, Evaluator
+from recbole.evaluator import DataStruct, Evaluator, TopkMetric, metrics_dict
 
 from recbole_debias.data.held_out import HeldOut
 from recbole_debias.evaluator.bias import LISTS
@@ -34,6 +35,16 @@ def measure(lists: Lists, held_out: HeldOut, metrics: Sequence[str], topk: Seque
         key: float(value) * (share if is_accuracy[key.partition("@")[0]] else 1)
         for key, value in evaluator.evaluate(data).items()
     }
+
+
+def per_query(lists: Lists, name: str, k: int) -> np.ndarray | None:
+    """Each query's value of one of RecBole's accuracy metrics; `None` for any other metric."""
+    kind = metrics_dict[name]
+    if not issubclass(kind, TopkMetric):
+        return None
+    values = kind({"topk": [k], "metric_decimal_place": _EXACT}).metric_info
+    facts = (lists.hits[:, :k], np.diff(lists.targets.indptr))
+    return np.asarray(values(*facts[: len(inspect.signature(values).parameters)])[:, k - 1], float)
 
 
 def list_held_out(model: Any, held_out: HeldOut) -> Lists:

@@ -11,7 +11,10 @@ from recbole_debias.kernels.runtime import array, parallel, prange, threads
 
 
 def gather_dot(vectors: Tensor, users: Tensor, items: Tensor) -> Tensor:
-    """Scores ``[causes, K, B]`` from ``vectors [n, causes, d]`` and row numbers ``users [B]``, ``items [K, B]``."""
+    """Scores ``[causes, K, B]`` from ``vectors [n, causes, d]`` and row numbers ``users [B]``, ``items [K, B]``.
+
+    No row may be both a user and an item: their gradients are summed at the same time.
+    """
     if vectors.is_cpu:
         return _GatherDot.apply(vectors, users, items)
     return gather_dot_torch(vectors, users, items)

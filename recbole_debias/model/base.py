@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from recbole.data.interaction import Interaction
-from recbole.model.abstract_recommender import AbstractRecommender, GeneralRecommender
+from recbole.model.abstract_recommender import AbstractRecommender
 from recbole.utils import InputType
 from scipy.sparse import csr_array
 from torch import Tensor
@@ -15,6 +15,7 @@ from torch import Tensor
 from recbole_debias.config import Config, schema
 from recbole_debias.data import Dataset
 from recbole_debias.data.rows import Rows
+from recbole_debias.model.abstract_recommender import DebiasedRecommender
 
 Scorer = Callable[[Interaction], Tensor]  # A block of queries to new scores `[B, items]`.
 Choices = dict[str, Any]  # Values of the settings that only affect ranking.
@@ -110,7 +111,7 @@ def _forget_derived(model: Model, keys: Any) -> None:
     model._derived.clear()
 
 
-class GeneralModel(Model, GeneralRecommender):
+class GeneralModel(Model, DebiasedRecommender):
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
         self.attach(config, dataset)

@@ -11,7 +11,6 @@ from functools import cached_property
 import numpy as np
 import torch
 from pydantic import Field
-from scipy.sparse import csr_array
 from torch import Tensor
 
 from recbole_debias.config import Config
@@ -42,10 +41,11 @@ class CausE(EmbeddingModel):
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
-        self.constant("is_intervened", self.marks[self.rows.likes(Part.TRAIN)].astype(np.int64))
+        self.constant("is_intervened", self.marks.astype(np.int64))
 
     @cached_property
     def marks(self) -> np.ndarray:
+        """For each training row: is it intervened."""
         rows, train = self.rows, np.flatnonzero(self.rows.likes(Part.TRAIN))
         marks = rows.intervened
         if marks is None:
@@ -61,10 +61,10 @@ class CausE(EmbeddingModel):
             )
         if not marks[train].any():
             raise InputError("CausE needs intervened training rows, and every training row is marked as normal.")
-        return marks
+        return marks[train]
 
-    def graphs(self) -> Sequence[csr_array]:
-        return [self.rows.matrix(self.rows.likes(Part.TRAIN) & (self.marks == mark)) for mark in (False, True)]
+    def graphs(self) -> Sequence[np.ndarray]:
+        return [~self.marks, self.marks]
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         config, t = self.config, self.is_intervened[batch.interaction[ROW]]

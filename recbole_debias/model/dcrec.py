@@ -21,10 +21,11 @@ from recbole_debias.config import Config
 from recbole_debias.config.schema import Count, Fraction, Positive, RecipeSettings, Weight
 from recbole_debias.data import Dataset
 from recbole_debias.errors import require_memory
+from recbole_debias.kernels.dropout import dropout
 from recbole_debias.model.base import Choices, Model, Scorer
 from recbole_debias.model.item_graphs import ItemGraph, co_interaction_graph, transition_graph, transitions
 from recbole_debias.model.losses import info_nce
-from recbole_debias.model.sequence_encoder import SequenceEncoder, dropout
+from recbole_debias.model.sequence_encoder import SequenceEncoder
 
 
 class DCRec(Model, SequentialRecommender):

@@ -31,9 +31,9 @@ class DENS(EmbeddingModel):
         size = config["embedding_size"]
         self.f1, self.f2, self.f3, self.f4 = (nn.Linear(size, size) for _ in range(4))
 
-    def encode(self, nodes: Tensor) -> Tensor:
+    def encode(self, nodes: Tensor, predicted: Tensor | None) -> Tensor:
         """Here the second axis is the layer, not the cause."""
-        return self.backbone.layers(nodes).squeeze(2).transpose(0, 1).contiguous()
+        return self.backbone.layers(nodes, predicted).squeeze(2).transpose(0, 1).contiguous()
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         vectors, size = batch.vectors, len(batch.users)

@@ -14,6 +14,7 @@ from torch import Tensor
 from recbole_debias.config import Config
 from recbole_debias.config.schema import Candidates, Count, Fraction, Positive, RecipeSettings, Share, Whole
 from recbole_debias.data import Dataset
+from recbole_debias.data.batches import ROW
 from recbole_debias.kernels.distinct import distinct
 from recbole_debias.kernels.gather_dot import gather_dot
 from recbole_debias.kernels.sparse import SparseMatrix
@@ -27,9 +28,13 @@ class EmbeddingSettings(EaseSettings, RecipeSettings):
     embedding_size: Annotated[Count, Field(le=4096)] = Field(description="Size of each cause's vector.")
     init: Literal["normal", "uniform", "xavier"] = Field(description="How vectors start; `xavier` is Xavier-uniform.")
     init_scale: Positive = Field(description="The normal's standard deviation, or the uniform's bound.")
+    score: Literal["dot", "cosine"] = Field(description="`cosine` brings each node's vectors, joined, to one length.")
+    cosine_scale: Positive = Field(description="The score is then this times the cosine.")
     n_layers: Annotated[Whole, Field(le=16)] = Field(description="LightGCN's layers.")
     graph_exponent: Share = Field(description="a in LightGCN's adjacency `D^-a A D^-(1-a)`; its paper has 0.5.")
     self_loops: bool = Field(description="Link each node of LightGCN's graph to itself.")
+    hide_batch: bool = Field(description="Leave the rows that a step predicts out of LightGCN's graph for that step.")
+    user_share: Share = Field(description="Weight of a user's own vector in LightGCN; lower leans on their items.")
     layer_dropout: Fraction = Field(description="Dropout on each LightGCN layer.")
     item_prior: Annotated[Literal["none", "ease"], BeforeValidator(lambda name: name or "none")] = Field(
         description="`ease` ranks by `z(PopEASE) + k z(model)`."
@@ -70,10 +75,10 @@ class EmbeddingModel(GeneralModel):
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
         self.prior = ItemLinks(config, self.rows) if config["item_prior"] == "ease" else None
-        self.backbone = BACKBONES[config["backbone"]](config, self.graphs(), self.causes)
+        self.backbone = BACKBONES[config["backbone"]](config, self.rows.train, self.causes, self.graphs())
 
-    def graphs(self) -> Sequence[csr_array]:
-        return [self.rows.train]
+    def graphs(self) -> Sequence[np.ndarray]:
+        return [np.ones(self.rows.train.nnz, bool)]
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """The weighted terms of the loss, by name."""
@@ -90,13 +95,15 @@ class EmbeddingModel(GeneralModel):
     def is_inner_product(self) -> bool:
         return self.prior is None
 
-    def encode(self, nodes: Tensor) -> Tensor:
-        return self.backbone(nodes)
+    def encode(self, nodes: Tensor, predicted: Tensor | None) -> Tensor:
+        return self.backbone(nodes, predicted)
 
     def batch(self, interaction: Interaction, item_ids: Tensor) -> Batch:
         ids = torch.cat([interaction[self.USER_ID][None], item_ids + self.n_users])
         nodes, places = distinct(ids, self.n_users + self.n_items)
-        return Batch(interaction, nodes, self.encode(nodes), places[0], places[1:], item_ids)
+        return Batch(
+            interaction, nodes, self.encode(nodes, interaction.interaction.get(ROW)), places[0], places[1:], item_ids
+        )
 
     def item_ids(self, interaction: Interaction) -> Tensor:
         positives = interaction[self.ITEM_ID]

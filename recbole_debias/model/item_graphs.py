@@ -10,6 +10,8 @@ from recbole_debias.data.sequences import timelines
 from recbole_debias.kernels.sparse import SparseMatrix
 from recbole_debias.kernels.top_k import top_k
 
+_CELLS_A_BLOCK = 2**22
+
 
 def transitions(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The user and the two items of each pair of neighbouring training events, in both directions."""
@@ -32,7 +34,7 @@ def co_interaction_graph(rows: Rows, k: int) -> sp.csr_array:
     """Each item with itself and the k items whose users are most like its own, by cosine; a row sums to 1."""
     n = rows.shape[1]
     units = sp.csr_array(rows.train @ sp.diags_array(np.maximum(rows.popularity, 1).astype(np.float32) ** -0.5))
-    by_item, itself, step = units.T.tocsr(), sp.eye_array(n, format="csr"), max(1, 2**22 // n)
+    by_item, itself, step = units.T.tocsr(), sp.eye_array(n, format="csr"), max(1, _CELLS_A_BLOCK // n)
     blocks = [
         top_k(
             torch.from_numpy((by_item[start : start + step] @ units).toarray()),

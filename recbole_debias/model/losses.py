@@ -10,6 +10,11 @@ def log_loss(margin: Tensor) -> Tensor:
     return F.softplus(-margin)
 
 
+def softmax_loss(margins: Tensor) -> Tensor:
+    """ln(1 + Σ_j exp(-Δ_j)) for each row of `[M, B]` margins: l(Δ), with the hardest negatives counting most."""
+    return F.softplus(torch.logsumexp(-margins, 0))
+
+
 def signs(scores: Tensor) -> Tensor:
     """+1 for the positives' row of `[1 + M, B]` scores and -1 for the negatives' rows."""
     sign = scores.new_full((len(scores), 1), -1.0)

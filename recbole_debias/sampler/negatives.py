@@ -15,7 +15,7 @@ class NegativeSampler:
 
     - `uniform`: evenly;
     - `popularity`: in proportion to `max(p_j, 1)^alpha`;
-    - `margin` (DTDN): likewise, among items with `|p_j - p_i| > margin`;
+    - `margin` (DTDN): likewise, among items with `|p_j - p_i| > min(margin, margin_share p_i)`;
     - `pnsm` (DICE): likewise, on a coin toss among those with `p_j > p_i + margin` or those with `p_j < p_i / 2`.
     """
 
@@ -46,7 +46,7 @@ class NegativeSampler:
 
     def _margin(self, margin: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """An item's margin is halved until it leaves `pool` candidates, and dropped if even 0 leaves fewer."""
-        margins = np.full(len(self.counts), float(margin))
+        margins = np.minimum(float(margin), self.args["margin_share"] * self.counts)
         while True:
             prefix_end, suffix_start = self._sides(self.counts - margins, self.counts + margins)
             short = prefix_end + len(self.order) - suffix_start < self.args["pool"]

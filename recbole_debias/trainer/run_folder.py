@@ -1,21 +1,24 @@
 """The run folder: everything needed to resume, evaluate or serve a run, wherever it is moved."""
 
 import os
-import secrets
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, Self
 
-import filelock
 import torch
 
 import recbole_debias
 from recbole_debias.config import Config
 from recbole_debias.data.rows import Rows
 from recbole_debias.errors import InputError
-from recbole_debias.storage import read_json, read_tensors, reading, write_json, write_tensors
+from recbole_debias.storage import (
+    new_folder,
+    read_json,
+    read_tensors,
+    read_versioned,
+    reading,
+    write_json,
+    write_tensors,
+)
 from recbole_debias.trainer.snapshot import Snapshot
 
 FORMAT_VERSION = 1
@@ -24,7 +27,7 @@ Stage = Literal["measured", "refit"]
 # Settings about this machine and this call. They may differ when a run is resumed or loaded.
 LOCAL = {"threads", "use_gpu", "gpu_id", "output", "checkpoint_dir", "resume", "show_progress", "state", "log_wandb"}
 # The rows themselves are compared, so it does not matter where they are read from.
-_PLACES = {"data_path", "download_url", "item_file"}
+PLACES = {"data_path", "download_url", "item_file"}
 
 
 class RunFolder:
@@ -36,8 +39,7 @@ class RunFolder:
     def of(cls, config: Config) -> Self:
         """The folder that the settings ask for; refused at once if training there would lose something."""
         if not config["output"]:
-            name = f"{config['model']}-{config['dataset']}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
-            return cls(Path(config["checkpoint_dir"], name))
+            return cls(new_folder(config["checkpoint_dir"], f"{config['model']}-{config['dataset']}"))
         folder = cls(config["output"])
         folder._check_free(config)
         return folder
@@ -45,6 +47,8 @@ class RunFolder:
     def _check_free(self, config: Config) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file; --output names a folder.")
+        if (self.path / "study.json").exists():
+            raise InputError(f"{self.path} holds a search or a comparison. Choose another --output.")
         if self.result_file.exists():
             raise InputError(f"{self.path} holds a finished run, which is never overwritten. Choose another --output.")
         if not config["resume"] and self._has_progress():
@@ -58,19 +62,6 @@ class RunFolder:
 
     def checkpoint(self, stage: Stage) -> Path:
         return self.path / f"{stage}-checkpoint.safetensors"
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".lock", timeout=0)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise InputError(f"Another run is writing to {self.path}.") from None
-        try:
-            yield
-        finally:
-            lock.release()
 
     def begin(self, config: Config, rows: Rows) -> None:
         """Record the settings and the rows or, when resuming, check them against the record."""
@@ -93,7 +84,7 @@ class RunFolder:
         record = self.record()
         then, now = {"model": record["model"], **record["settings"]}, {"model": config["model"], **config.settings}
         for key in then:
-            if key not in LOCAL | _PLACES and then[key] != now.get(key):
+            if key not in LOCAL | PLACES and then[key] != now.get(key):
                 raise InputError(f"Cannot resume {self.path}: '{key}' was {then[key]!r} and is now {now.get(key)!r}.")
         if record["fingerprint"] != rows.fingerprint():
             raise InputError(f"Cannot resume {self.path}: the data has changed since the run began.")
@@ -101,15 +92,7 @@ class RunFolder:
     def record(self) -> dict[str, Any]:
         if not self.run_file.is_file():
             raise InputError(f"{self.path} is not a run folder, or is damaged: it has no {self.run_file.name}.")
-        record = read_json(self.run_file)
-        with reading(self.run_file):
-            if record["format_version"] > FORMAT_VERSION:
-                raise InputError(
-                    f"{self.path} has format version {record['format_version']}, newer than the {FORMAT_VERSION} "
-                    "that this release reads. Upgrade recbole-debias."
-                )
-            plain = {key: record[key] for key in ("model", "dataset", "refit", "fingerprint")}
-            return plain | {"settings": dict(record["settings"])}
+        return read_versioned(self.run_file, FORMAT_VERSION, ["model", "dataset", "refit", "fingerprint", "settings"])
 
     def settings(self) -> dict[str, Any]:
         """The run's settings that hold on any machine, with its model and data set."""

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import torch
 from recbole.trainer import Trainer as RecBoleTrainer
-from recbole.utils import get_model, get_trainer, init_seed
+from recbole.utils import get_trainer, init_seed
 
+import recbole_debias
 from recbole_debias.compat import no_stray_folders
 from recbole_debias.config import Config
 from recbole_debias.data import Dataset
 from recbole_debias.data.held_out import HeldOut
-from recbole_debias.errors import InputError
+from recbole_debias.errors import InputError, require_memory
 from recbole_debias.evaluator.lists import rank
 from recbole_debias.evaluator.metrics import list_held_out, measure, report
 from recbole_debias.evaluator.ranking import scorer_of
@@ -33,6 +34,7 @@ from recbole_debias.trainer.snapshot import Snapshot
 logger = logging.getLogger(__name__)
 
 _CHOICE_USERS = 8192  # Candidates are compared on the same users, so a sample tells them apart well.
+_ITEM_BY_ITEM = {"EASE", "ADMMSLIM"}  # Stock models that invert a dense matrix.
 _LOWEST_RATE = 1e-4  # Where `plateau_step` stops cutting.
 
 
@@ -44,7 +46,7 @@ class Trainer(RecBoleTrainer):
     """The best epoch is always the one that is tested, whether or not anything is saved."""
 
     eval_step: int
-    weight_decay: float | None
+    weight_decay: float
 
     def __init__(self, config: Config, model: Any) -> None:
         set_threads(config["threads"])
@@ -62,7 +64,7 @@ class Trainer(RecBoleTrainer):
         model, config = self.model, self.config
         if not isinstance(model, Model):
             return super()._build_optimizer(**kwargs)
-        if self.weight_decay is None:
+        if config.settings["weight_decay"] is None:
             self.weight_decay = config["decay_per_row"] * model.loss_scale / model.rows.train.nnz
         rate, betas, decay = self.learning_rate, config["betas"] or (0.9, 0.999), self.weight_decay
         if self.learner in ("adam", "sparse_adam") or not list(model.parameters()):
@@ -239,8 +241,11 @@ class Trainer(RecBoleTrainer):
 def build_model(config: Config, train: Dataset) -> Any:
     set_threads(config["threads"])
     init_seed(config["seed"], config["reproducibility"])
+    if config["model"] in _ITEM_BY_ITEM:
+        what = f"RecBole's {config['model']} for {train.item_num - 1:,} items"
+        require_memory(32 * train.item_num**2, what, "Drop rare items with item_inter_num_interval.")
     try:
-        return get_model(config["model"])(config, train).to(config["device"])
+        return config.model_class(config, train).to(config["device"])
     except (ImportError, AttributeError, KeyError, TypeError, ValueError) as error:
         if config.is_own_model:
             raise
@@ -251,6 +256,7 @@ def build_model(config: Config, train: Dataset) -> Any:
 
 def trainer_class(model_type: Any, model: str) -> type[Trainer]:
     """Ours, over the special trainer that some stock models need."""
+    recbole_debias.register()
     stock = get_trainer(model_type, model)
     return Trainer if issubclass(Trainer, stock) else type(stock.__name__, (Trainer, stock), {})
 

@@ -1,0 +1,10 @@
+# The DTDN paper's ablations.
+settings: {dataset: ml-10m, model: DTDN}
+runs:
+  DTDN: {}
+  uniform negatives: {use_sampler: false}
+  no disentangling: {use_disentangling: false}
+  no contrast: {contrast_weight: 0}
+  no transfer: {use_transfer: false}
+  no selector: {use_selector: false}
+baseline: DTDN

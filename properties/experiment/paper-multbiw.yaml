@@ -1,0 +1,19 @@
+# Mult-BiW on MF, with its code's defaults (Zhu et al., ACM TOIS 2026). Published NDCG@10 on DICE's ML-10M: 0.1183.
+model: MultBiW
+backbone: MF
+embedding_size: 64
+init_scale: 0.01
+train_batch_size: 256
+learner: dense_adam
+learning_rate: 1e-4
+weight_decay: 1e-6
+eta: 1.0
+epochs: 400
+eval_step: 10
+stopping_step: 40
+valid_metric: NDCG@10
+score: dot
+graph_exponent: 0.5
+hide_batch: false
+user_share: 1.0
+average_epochs: 0

@@ -1,0 +1,6 @@
+learning_rate: {loguniform: [0.003, 0.06]}
+decay_per_row: {loguniform: [0.02, 8]}
+score: [dot, cosine]
+int_weight: {loguniform: [0.01, 1]}
+pop_weight: {loguniform: [0.01, 1]}
+dis_pen: {loguniform: [0.001, 0.1]}

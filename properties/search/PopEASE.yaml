@@ -1,0 +1,1 @@
+ease_user_exponent: {uniform: [0, 0.5]}

@@ -1,0 +1,103 @@
+"""Models × backbones × seeds on one split."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from recbole_debias.config import layers
+from recbole_debias.config.config import Data, Files, given_settings
+from recbole_debias.data.prepare import log_split, prepare_rows, thin_intervened
+from recbole_debias.errors import InputError, nearest
+from recbole_debias.experiment.plan import read_experiment, variants
+from recbole_debias.experiment.ray_runtime import ray_session
+from recbole_debias.experiment.workers import run_all
+from recbole_debias.reporting import write_report
+from recbole_debias.storage import new_folder
+from recbole_debias.terminal import logging_to_screen
+from recbole_debias.trainer.run_folder import LOCAL, PLACES
+from recbole_debias.trainer.study_folder import StudyFolder
+
+logger = logging.getLogger(__name__)
+
+
+def compare(
+    models: Sequence[str] | str | None = None,
+    dataset: Data = None,
+    backbones: Sequence[str] | str | None = None,
+    seeds: Sequence[int] | str | None = None,
+    baseline: str | None = None,
+    experiment: str | os.PathLike[str] | None = None,
+    ray_address: str | None = None,
+    config_file_list: Files = None,
+    **settings: Any,
+) -> pd.DataFrame:
+    """Returns `summary.csv`, a row for each run. Its `attrs` hold the `output` folder and the report's `verdict`."""
+    with logging_to_screen() as set_level:
+        plan = read_experiment(
+            experiment, {"models": models, "backbones": backbones, "seeds": seeds, "baseline": baseline}
+        )
+        shared = layers.merge(
+            {"refit": False}, layers.normalise(plan["settings"]), *given_settings(config_file_list, settings)
+        )
+        table = variants(plan, dataset, shared)
+        first = table[0].config
+        set_level(first["state"])
+        names = [name for variant in table for name in (variant.family, variant.name)]
+        baseline = plan["baseline"] if baseline or plan["baseline"] in names else None
+        baseline = baseline or ("Vanilla" if "Vanilla" in names else names[0])
+        if baseline not in names:
+            raise InputError(f"The baseline '{baseline}' is not among the runs. {nearest(baseline, names)}")
+        first["keep_intervened"] = 1.0
+        rows = prepare_rows(first)
+        log_split(rows)
+        thinned = {
+            share: thin_intervened(rows, share, first["split_seed"])
+            for share in {v.config.settings["keep_intervened"] for v in table}
+        }
+
+        runs: dict[str, dict[str, Any]] = {}
+        for number, variant in enumerate(table):
+            for seed in dict.fromkeys(plan["seeds"] or [first["seed"]]):
+                config = variant.config
+                own = config.settings | {"model": config["model"], "dataset": config.dataset, "seed": seed}
+                own |= {"split_seed": first["split_seed"], "output": None, "resume": False}
+                runs[variant.folder(number, seed)] = {
+                    "name": variant.name,
+                    "family": variant.family,
+                    "point": variant.point,
+                    "settings": own,
+                }
+        study = StudyFolder(first["output"] or new_folder(first["checkpoint_dir"], f"compare-{first['dataset']}"))
+        comparable = {folder: _lasting(run) for folder, run in runs.items()}
+        with study.open(
+            "comparison", {"data": rows.fingerprint(), "list of runs": comparable}, first["resume"]
+        ) as entries:
+            study.state["baseline"] = baseline
+            entries[:] = [entry for entry in entries if entry["status"] == "finished"]  # Failed runs get another try.
+            done = {entry["folder"] for entry in entries}
+            todo = {
+                study.path / folder: (run["settings"], thinned[run["settings"]["keep_intervened"]])
+                for folder, run in runs.items()
+                if folder not in done
+            }
+            logger.info("%d of %d runs to do, in %s", len(todo), len(runs), study.path)
+            if todo:
+                with ray_session(ray_address):
+                    for path, error in run_all(todo):
+                        folder = path.relative_to(study.path).as_posix()
+                        entries.append({"folder": folder, "status": "failed" if error else "finished", "error": error})
+                        study.save()
+                        label = f"[{len(entries)}/{len(runs)}] {runs[folder]['name']}, seed {runs[folder]['settings']['seed']}"
+                        logger.log(logging.ERROR if error else logging.INFO, "%s: %s", label, error or "finished")
+            study.save()
+            return write_report(study.path, study.path)
+
+
+def _lasting(run: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        **run,
+        "settings": {key: value for key, value in run["settings"].items() if key not in LOCAL | PLACES | {"dataset"}},
+    }

@@ -1,0 +1,89 @@
+"""Which runs a comparison makes: from flags, or from an experiment file."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from recbole_debias.config import Config, layers
+from recbole_debias.config.checking import check
+from recbole_debias.config.config import Data
+from recbole_debias.config.files import read_settings, shipped
+from recbole_debias.config.schema import Group, Listed, Names, Seed
+from recbole_debias.errors import InputError, nearest
+from recbole_debias.experiment.workers import SHARED
+from recbole_debias.model.base import grid
+
+
+class Experiment(Group):
+    settings: dict[str, Any] = {}
+    models: Names = []
+    runs: dict[str, dict[str, Any]] = {}  # By name: its own settings, and a `sweep` of lists to go through.
+    backbones: Names = []
+    seeds: Annotated[list[Seed], Listed, Field(min_length=1)] | None = None
+    baseline: str | None = None
+
+
+@dataclass
+class Variant:
+    """One row of the result table."""
+
+    name: str
+    family: str  # The name before its sweep and backbone were added.
+    config: Config
+    point: dict[str, Any] = field(default_factory=dict)
+
+    def folder(self, number: int, seed: int) -> str:
+        return f"runs/{number:02d}-{re.sub(r'[^A-Za-z0-9.]+', '-', self.name).strip('-.')[:60]}-seed{seed}"
+
+
+def read_experiment(experiment: str | os.PathLike[str] | None, flags: Mapping[str, Any]) -> dict[str, Any]:
+    content: dict[str, Any] = {}
+    if experiment:
+        path = experiment if os.path.exists(experiment) else shipped("experiment").get(str(experiment))
+        if path is None:
+            raise InputError(
+                f"There is no experiment file '{experiment}'. {nearest(experiment, shipped('experiment'))}"
+            )
+        content = read_settings(os.fspath(path))
+    if flags.get("models"):
+        content.pop("runs", None)
+    plan = check(Experiment, content | {key: value for key, value in flags.items() if value is not None})
+    if not (plan["models"] or plan["runs"]):
+        raise InputError("Name what to compare, such as --models=Vanilla,PopNeg,DTDN, or give an --experiment.")
+    return plan
+
+
+def variants(plan: Mapping[str, Any], dataset: Data, shared: Mapping[str, Any]) -> list[Variant]:
+    """A shared setting goes to the models that have it. With a sequential model, all get its split."""
+    runs = {model: {"model": model} for model in plan["models"]} | plan["runs"]
+    defaults = {name: Config(own.get("model", shared.get("model"))) for name, own in runs.items()}
+    known = {key for config in defaults.values() for key in config.settings}
+    if sequential := next((config for config in defaults.values() if config.is_sequential), None):
+        shared = layers.merge({"eval_args": sequential.settings["eval_args"]}, shared)
+    found = []
+    for name, own in runs.items():
+        own, keys = dict(own), defaults[name].settings
+        sweep = own.pop("sweep", {})
+        if not (isinstance(sweep, dict) and all(isinstance(values, list) and values for values in sweep.values())):
+            raise InputError(f"The sweep of '{name}' must give each setting a list of values.")
+        for key in layers.normalise(own | sweep).keys() & SHARED - {"keep_intervened"}:
+            raise InputError(f"The run '{name}' sets '{key}', but all runs share one split and one way of scoring.")
+        usable = {key: value for key, value in shared.items() if key in keys or key not in known}
+        if keys["train_neg_sample_args"] is None and isinstance(usable.get("train_neg_sample_args"), dict):
+            del usable["train_neg_sample_args"]
+        backbones = plan["backbones"] if "backbone" in keys and "backbone" not in own else []
+        for backbone in backbones or [None]:
+            for point in grid(sweep):
+                settings = layers.merge(
+                    usable, layers.normalise(own | point), {"backbone": backbone} if backbone else {}
+                )
+                config = Config(None, dataset, None, settings)
+                label = " ".join([name, *(f"{key.rpartition('.')[2]}={value}" for key, value in point.items())])
+                found.append(
+                    Variant(label + (f" ({config['backbone']})" if config["backbone"] else ""), name, config, point)
+                )
+    return found

@@ -1,0 +1,128 @@
+"""What runs on Ray's workers. Rows reach them through Ray and results come back as values: no disk is shared."""
+
+import gc
+import tempfile
+import time
+import traceback
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from recbole_debias.config import Config, layers
+from recbole_debias.config.config import Data, Files, given_settings
+from recbole_debias.config.schema import DataSettings, EvaluationSettings
+from recbole_debias.data import Dataset
+from recbole_debias.data.held_out import HeldOut
+from recbole_debias.data.loaders import train_loader
+from recbole_debias.data.prepare import prepare_rows
+from recbole_debias.data.rows import Part, Rows
+from recbole_debias.errors import InputError
+from recbole_debias.experiment.ray_runtime import job_resources
+from recbole_debias.quick_start import train_and_test
+from recbole_debias.storage import atomic
+from recbole_debias.terminal import logging_to_screen
+from recbole_debias.trainer import build_trainer
+from recbole_debias.trainer.run_folder import RunFolder
+
+SCORE = "valid_score"
+# Runs that are compared share one split and one way of scoring, so they cannot differ in these.
+SHARED = {*DataSettings.model_fields, *EvaluationSettings.model_fields, "dataset"} - {"MAX_ITEM_LIST_LENGTH"}
+
+
+def describe(error: BaseException) -> str:
+    return str(error) if isinstance(error, InputError) else "".join(traceback.format_exception(error)).strip()
+
+
+def _on_this_worker(settings: Mapping[str, Any]) -> Config:
+    """Ray shows a worker only the GPU that it gave it."""
+    return Config(
+        config_dict={**settings, "threads": settings.get("threads") or 1, "gpu_id": "0", "show_progress": False}
+    )
+
+
+def trial(point: Mapping[str, Any], settings: Mapping[str, Any], rows: Rows) -> None:
+    """Reports the best validation score so far after each validation, and once more at the end, as `finished`."""
+    from ray import tune
+
+    gc.collect()  # The worker is reused, and the last trial's trainer is in a reference cycle.
+    started, point = time.perf_counter(), layers.normalise(point)
+    for key in point.keys() & SHARED:
+        raise InputError(f"'{key}' cannot be searched: all trials share one split and one way of scoring.")
+    config = _on_this_worker(layers.merge(settings, point))
+    dataset = Dataset(config, rows)
+    train = train_loader(config, dataset.only(Part.TRAIN))
+    trainer = build_trainer(config, train.dataset)
+
+    def report(finished: bool) -> None:
+        progress = {"epochs": len(trainer.history), "seconds": round(time.perf_counter() - started, 2)}
+        tune.report({SCORE: trainer.best_valid_score, "finished": finished, **progress})
+
+    trainer.fit(train, HeldOut(config, dataset.only(Part.VALID)), False, False, callback_fn=lambda *_: report(False))
+    report(True)
+
+
+def shared_settings(
+    model: str | None, dataset: Data, files: Files, given: Mapping[str, Any]
+) -> tuple[Config, dict[str, Any]]:
+    """The config, and the few settings that rebuild it anywhere while leaving the other defaults open."""
+    config = Config(model, dataset, files, given)
+    named = {key for layer in given_settings(files, given) for key in layer}
+    settings = {key: value for key, value in config.settings.items() if key in named | SHARED}
+    asked = layers.merge(*given_settings(files, given))
+    if isinstance(asked.get("train_neg_sample_args"), dict):
+        settings["train_neg_sample_args"] = asked["train_neg_sample_args"]
+    settings |= {"model": model or asked.get("model", config["model"]), "dataset": config.dataset}
+    return config, settings | {
+        "split_seed": config["split_seed"],
+        "refit": config["refit"],
+        "resume": False,
+        "output": None,
+    }
+
+
+def trainable(model: str | None = None, dataset: Data = None, config_file_list: Files = None, **settings: Any) -> Any:
+    """A function for your own `ray.tune.Tuner`. Its config holds settings; it reports `valid_score` each epoch.
+
+    The data is prepared here, once, and the test rows are not sent along.
+    """
+    from ray import tune
+
+    config, shared = shared_settings(model, dataset, config_file_list, settings)
+    return tune.with_parameters(trial, settings=shared, rows=prepare_rows(config).without_test())
+
+
+def _whole_run(settings: Mapping[str, Any], rows: Rows) -> dict[str, bytes] | str:
+    """The files of the run folder, or what went wrong."""
+    try:
+        with tempfile.TemporaryDirectory() as scratch, logging_to_screen():
+            train_and_test(_on_this_worker(settings), rows, RunFolder(scratch))
+            return {path.name: path.read_bytes() for path in Path(scratch).iterdir() if not path.name.startswith(".")}
+    except Exception as error:  # One run's fault must not lose the others.
+        return describe(error)
+    finally:
+        gc.collect()
+
+
+def run_all(jobs: Mapping[Path, tuple[Mapping[str, Any], Rows]]) -> Iterator[tuple[Path, str | None]]:
+    """Train each job on a worker and write its run folder here. Yields each folder, with its error if it failed."""
+    import ray
+
+    stored = {id(rows): ray.put(rows) for rows in {id(rows): rows for _, rows in jobs.values()}.values()}
+    pending, remote = {}, ray.remote(max_calls=0)(_whole_run)
+    for folder, (settings, rows) in jobs.items():
+        needs = job_resources(settings["threads"], settings["use_gpu"])
+        pending[remote.options(num_cpus=needs["cpu"], num_gpus=needs["gpu"]).remote(settings, stored[id(rows)])] = (
+            folder
+        )
+    while pending:
+        [ready], _ = ray.wait(list(pending))
+        folder = pending.pop(ready)
+        try:
+            outcome = ray.get(ready)
+        except ray.exceptions.RayError as error:
+            outcome = str(error)
+        if not isinstance(outcome, str):
+            for name in sorted(outcome, key=lambda name: name == "result.json"):  # It marks the run as finished.
+                with atomic(folder / name) as scratch:
+                    scratch.write_bytes(outcome[name])
+        yield folder, outcome if isinstance(outcome, str) else None

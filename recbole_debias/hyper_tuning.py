@@ -1,0 +1,50 @@
+"""Repairs to RecBole's `HyperTuning`, applied on registration."""
+
+import math
+import sys
+from typing import Any
+from unittest import mock
+
+import numpy as np
+from recbole.trainer import hyper_tuning
+
+from recbole_debias.config.spaces import read_parameter_file
+from recbole_debias.errors import InputError
+
+
+def repair() -> None:
+    stock_init = hyper_tuning.HyperTuning.__init__
+
+    def init(self: Any, *args: Any, **kwargs: Any) -> None:
+        stock_init(self, *args, **kwargs)
+        if getattr(self.algo, "func", None) is _next_in_grid:
+            self.early_stop_fn = None  # It would end the grid after ten trials without a gain.
+        if module := sys.modules.get("recbole.quick_start.quick_start"):
+            # RecBole's objective reports test scores to Ray, through a call that Ray now rejects.
+            vars(module)["tune"] = mock.Mock()
+
+    hyper_tuning.HyperTuning.__init__ = init
+    hyper_tuning.HyperTuning._build_space_from_file = staticmethod(_space_from_file)  # Its own calls `eval`.
+    hyper_tuning.exhaustive_search = _next_in_grid  # Its own hands hyperopt a generator that it no longer takes.
+
+
+def _space_from_file(path: str) -> dict[str, Any]:
+    from hyperopt import hp
+
+    return {
+        name: hp.choice(name, values)
+        if kind == "choice"
+        else getattr(hp, kind)(name, *(map(math.log, values) if kind == "loguniform" else values))
+        for name, (kind, values) in read_parameter_file(path).items()
+    }
+
+
+def _next_in_grid(new_ids: list[int], domain: Any, trials: Any, seed: int, **unused: Any) -> list[Any]:
+    sizes = {name: len(options) for name, options in hyper_tuning._parameters(domain.expr).items()}
+    if missing := domain.params.keys() - sizes.keys():
+        raise InputError(f"An exhaustive search takes only 'choice' parameters, and {sorted(missing)} are ranges.")
+    [number] = new_ids
+    point = np.unravel_index(len(trials), list(sizes.values()))
+    record = {"tid": number, "cmd": domain.cmd, "workdir": domain.workdir, "idxs": dict.fromkeys(sizes, new_ids)}
+    record["vals"] = {name: [int(index)] for name, index in zip(sizes, point, strict=True)}
+    return list(trials.new_trial_docs(new_ids, [None], [domain.new_result()], [record]))

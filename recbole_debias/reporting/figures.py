@@ -1,0 +1,232 @@
+"""The report's figures. Each function draws one, or returns `None` if the runs have nothing for it."""
+
+import io
+import itertools
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from recbole_debias.data.rows import PARTS
+from recbole_debias.evaluator import bias
+from recbole_debias.reporting.findings import Findings, Method
+
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # A name with dollar signs stays text.
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "legend.frameon": False,
+}
+_MOST_LINES, _MAPPED_ITEMS = 10, 450
+
+
+def png(draw: Callable[[Findings], Figure | None], findings: Findings) -> bytes | None:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        if (figure := draw(findings)) is None:
+            return None
+        figure.savefig(image := io.BytesIO(), format="png", dpi=120)
+    return image.getvalue()
+
+
+def _canvas(panels: int = 1, height: float = 3.4) -> tuple[Figure, list[Any]]:
+    columns = min(panels, 4 if panels % 3 else 3)
+    lines = -(-panels // columns)
+    figure = Figure((9, height * lines), layout="constrained")
+    return figure, [figure.add_subplot(lines, columns, n + 1) for n in range(panels)]
+
+
+def _drawn(findings: Findings) -> Sequence[Method]:
+    """As many as there are colours: the best ones, and the baseline."""
+    ranked = sorted(
+        findings.methods,
+        key=lambda one: (
+            findings.baseline not in (one.family, one.name) or bool(one.point),
+            -one.scores(findings.metric).mean(),
+        ),
+    )
+    return [method for method in findings.methods if any(method is one for one in ranked[:_MOST_LINES])]
+
+
+def _with_legend(figure: Figure) -> Figure:
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right upper")
+    return figure
+
+
+def _plain_log(axis: Any) -> None:
+    axis.set_major_formatter("{x:,.10g}")
+    axis.set_minor_formatter("")
+
+
+def _by_popularity(findings: Findings) -> np.ndarray:
+    return 1 + np.argsort(-findings.rows.popularity[1:], kind="stable")
+
+
+def long_tail(findings: Findings) -> Figure:
+    rows, order = findings.rows, _by_popularity(findings)
+    figure, (counts, shares) = _canvas(2)
+    for name, part in PARTS.items():
+        count = np.bincount(rows.item[rows.likes(part)], minlength=rows.shape[1])[order]
+        counts.loglog(np.arange(1, len(order) + 1), np.where(count, count, np.nan), ".", markersize=2, label=name)
+        shares.plot(np.linspace(0, 100, len(order) + 1), np.r_[0, 100 * np.cumsum(count) / count.sum()], label=name)
+    counts.set(xlabel="item's rank by training count", ylabel="rows")
+    _plain_log(counts.xaxis)
+    _plain_log(counts.yaxis)
+    shares.set(xlabel="% of items, most popular first", ylabel="% of the part's rows")
+    shares.legend()
+    return figure
+
+
+def accuracy_and_popularity(findings: Findings) -> Figure:
+    figure, [axes] = _canvas(height=max(3.8, 0.19 * min(len(findings.methods), 40)))
+    styles = itertools.cycle(itertools.product("osD^", range(10)))
+    for method, (marker, colour) in zip(findings.methods, styles, strict=False):
+        scores = method.scores(findings.metric)
+        spread = scores.std(ddof=1) if len(scores) > 1 else None
+        axes.errorbar(
+            bias.ARP.at(method.lists, findings.k),
+            scores.mean(),
+            spread,
+            fmt=marker,
+            color=f"C{colour}",
+            label=method.name,
+        )
+    axes.set(xlabel="mean training count of the recommended items", ylabel=f"test {findings.metric}")
+    axes.set_xlim(left=0)
+    return _with_legend(figure)
+
+
+def popularity_groups(findings: Findings) -> Figure:
+    order = _by_popularity(findings)
+    groups = [np.isin(np.arange(len(order) + 1), items) for items in np.array_split(order, 5)]
+    figure, (recall, exposure) = _canvas(2)
+    for method in _drawn(findings):
+        shown = np.r_[0, bias.exposure(method.lists, findings.k)]
+        recall.plot(
+            range(1, 6),
+            [bias.group_recall(method.lists, findings.k, group) for group in groups],
+            "o-",
+            label=method.name,
+        )
+        exposure.plot(range(1, 6), [100 * shown[group].sum() / max(shown.sum(), 1) for group in groups], "o-")
+    for axes, label in ((recall, f"recall@{findings.k} within the group"), (exposure, "% of recommendations")):
+        axes.set(xlabel="fifth of the items (1 is the most popular)", ylabel=label, xticks=range(1, 6))
+    return _with_legend(figure)
+
+
+def overlap_with_popular(findings: Findings) -> Figure:
+    figure, [axes] = _canvas()
+    for method in _drawn(findings):
+        lengths = np.unique(np.linspace(1, method.lists.items.shape[1], 6).round().astype(int))
+        axes.plot(lengths, [bias.IOU.at(method.lists, k) for k in lengths], "o-", label=method.name)
+    axes.set(xlabel="list length", ylabel="IOU with the most popular items")
+    axes.set_ylim(bottom=0)
+    return _with_legend(figure)
+
+
+def causes_map(findings: Findings) -> Figure | None:
+    mapped = [(method.name, method.causes) for method in findings.methods if method.causes is not None]
+    order = _by_popularity(findings)[: np.count_nonzero(findings.rows.popularity)]
+    if not mapped or len(order) < 10:
+        return None
+    from sklearn.manifold import TSNE
+
+    places = np.unique(np.linspace(0, len(order) - 1, _MAPPED_ITEMS).astype(int))
+    third = places * 3 // len(order)
+    figure, panels = _canvas(2 * len(mapped), 3.6 / len(mapped) ** 0.5)
+    for axes, ((name, causes), cause) in zip(panels, itertools.product(mapped, range(2)), strict=True):
+        embedder = TSNE(perplexity=min(30, len(places) / 4), max_iter=300, init="random", random_state=0)
+        points = embedder.fit_transform(causes[order[places], cause])
+        for number, label in enumerate(("head", "middle", "tail")):
+            axes.scatter(*points[third == number].T, s=7, label=label)
+        axes.set(title=f"{name}\n{('real interest', 'interference')[cause]}", xticks=[], yticks=[])
+    return _with_legend(figure)
+
+
+def learning_curves(findings: Findings) -> Figure:
+    figure, [axes] = _canvas()
+    for method in _drawn(findings):
+        curve = pd.DataFrame(method.results[0]["history"]).dropna(subset="valid")
+        axes.plot(curve["epoch"], curve["valid"], ".-", label=method.name)
+    axes.set(xlabel="epoch", ylabel=f"validation {findings.valid_metric}")
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    return _with_legend(figure)
+
+
+def sweeps(findings: Findings) -> Figure | None:
+    if findings.kind == "search":
+        scored = findings.summary.dropna(subset="valid_score")
+        lines = [
+            (key, "", value, score)
+            for key in findings.searched
+            for value, score in zip(scored[key], scored["valid_score"], strict=True)
+        ]
+    else:
+        lines = [
+            (key, " ".join(filter(None, [one.family, one.backbone])), value, one.scores(findings.metric).mean())
+            for one in findings.methods
+            for key, value in one.point.items()
+        ]
+    if not lines:
+        return None
+    table = pd.DataFrame(lines, columns=["key", "line", "value", "score"])
+    figure, panels = _canvas(table["key"].nunique(), 2.9)
+    for axes, (key, points) in zip(panels, table.groupby("key", sort=False), strict=True):
+        is_number = all(isinstance(value, int | float) and not isinstance(value, bool) for value in points["value"])
+        for label, line in points.groupby("line", sort=False):
+            axes.plot(
+                line["value"].astype(float if is_number else str), line["score"], "o-" if label else "o", label=label
+            )
+        if is_number and 0 < 20 * points["value"].min() < points["value"].max():
+            axes.set_xscale("log")
+            _plain_log(axes.xaxis)
+        axes.set_xlabel(key.rpartition(".")[2])
+        if findings.kind != "search":
+            axes.legend()
+    panels[0].set_ylabel(
+        f"validation {findings.valid_metric}" if findings.kind == "search" else f"test {findings.metric}"
+    )
+    return figure
+
+
+# File name, drawing, heading and how to read it, in the order of the page.
+FIGURES = [
+    (
+        "accuracy-popularity",
+        accuracy_and_popularity,
+        "Accuracy against popularity",
+        "Up is more accurate; left recommends less popular items.",
+    ),
+    (
+        "popularity-groups",
+        popularity_groups,
+        "Recall and exposure by popularity",
+        "An even share would be 20% for each fifth.",
+    ),
+    (
+        "iou",
+        overlap_with_popular,
+        "Overlap with the most popular items",
+        "1 means that everyone gets the most popular items that they do not have yet.",
+    ),
+    (
+        "causes",
+        causes_map,
+        "Item vectors by cause (t-SNE)",
+        "Items by thirds of popularity. If the causes are separated, the thirds mix in real interest and form layers in interference.",
+    ),
+    (
+        "learning-curves",
+        learning_curves,
+        "Learning curves",
+        "The first seed of each method. The best epoch is the one tested.",
+    ),
+    ("sweeps", sweeps, "Sweeps", "The score against each setting that was varied."),
+]

@@ -1,0 +1,131 @@
+"""What a report is made from: the runs in a folder, grouped into the rows of the result table."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recbole_debias.data.rows import Rows
+from recbole_debias.evaluator.lists import Lists
+from recbole_debias.evaluator.metrics import per_query
+from recbole_debias.model.embedding import EmbeddingModel
+from recbole_debias.serving import Run
+from recbole_debias.trainer.study_folder import StudyFolder
+
+_MOST_MAPS = 2  # t-SNE takes seconds for each model.
+
+
+@dataclass
+class Method:
+    """One model with one choice of settings, over its seeds. Lists and vectors are those of the first seed."""
+
+    name: str
+    family: str
+    point: dict[str, Any]
+    lists: Lists
+    causes: np.ndarray | None  # [items, 2, d]
+    results: list[dict[str, Any]] = field(default_factory=list)
+    by_user: list[np.ndarray] = field(default_factory=list)  # The headline metric, for each seed.
+
+    @property
+    def backbone(self) -> str | None:
+        return self.results[0]["backbone"] or None
+
+    def scores(self, key: str) -> np.ndarray:
+        return np.array([result["test_result"][key] for result in self.results])
+
+
+@dataclass
+class Findings:
+    kind: str  # run, comparison or search
+    summary: pd.DataFrame  # A row for each run or trial.
+    methods: list[Method] = field(default_factory=list)
+    baseline: str | None = None
+    searched: list[str] = field(default_factory=list)
+    rows: Rows = field(init=False)
+    metric: str = field(init=False)  # The headline: the validation metric if it is one of accuracy, else recall.
+    valid_metric: str = field(init=False)
+
+    @property
+    def k(self) -> int:
+        return int(self.metric.partition("@")[2])
+
+    def add(
+        self, folder: Path, name: str | None = None, family: str = "", point: dict[str, Any] | None = None
+    ) -> dict[str, Any]:
+        run = Run(folder)
+        result, lists = run.result, run.lists()
+        if not self.methods:
+            self.rows, self.valid_metric = run.rows, result["valid_metric"]
+            metric, _, k = self.valid_metric.partition("@")
+            self.metric = f"{metric if per_query(lists, metric, int(k)) is not None else 'recall'}@{k}"
+        name = name or result["model"] + (f" ({result['backbone']})" if result["backbone"] else "")
+        if not self.methods or self.methods[-1].name != name:
+            model, causes = run.model("measured")[0], None
+            mapped = {method.results[0]["model"] for method in self.methods if method.causes is not None}
+            if (
+                isinstance(model, EmbeddingModel)
+                and model.has_conformity
+                and result["model"] not in mapped
+                and len(mapped) < _MOST_MAPS
+            ):
+                causes = model.backbone()[model.n_users :].detach().cpu().numpy()
+            self.methods.append(Method(name, family or name, point or {}, lists, causes))
+        by_user = per_query(lists, self.metric.partition("@")[0], self.k)
+        assert by_user is not None
+        result["test_result"].setdefault(self.metric, round(float(by_user.mean()), 4))
+        self.methods[-1].results.append(result)
+        self.methods[-1].by_user.append(by_user)
+        return {
+            "best_epoch": result["best_epoch"],
+            "valid_score": result["best_valid_score"],
+            "seconds": result["seconds"]["total"],
+            **result["test_result"],
+        }
+
+
+def gather(folder: Path) -> Findings:
+    study = StudyFolder(folder)
+    if not study.file.exists():
+        findings = Findings("run", pd.DataFrame())
+        findings.summary = pd.DataFrame([findings.add(folder)])
+        return findings
+    state = study.read()
+    return (_comparison if state["kind"] == "comparison" else _search)(folder, state)
+
+
+def _comparison(folder: Path, state: dict[str, Any]) -> Findings:
+    findings, ended, table = (
+        Findings("comparison", pd.DataFrame(), baseline=state.get("baseline")),
+        {entry["folder"]: entry for entry in state["entries"]},
+        [],
+    )
+    for place, run in state["plan"]["list of runs"].items():
+        entry = ended.get(place, {"status": "not run", "error": None})
+        line = {
+            "name": run["name"],
+            **{key: run["settings"].get(key) for key in ("model", "backbone", "seed")},
+            "status": entry["status"],
+        }
+        if entry["status"] == "finished":
+            line |= findings.add(folder / place, run["name"], run["family"], run["point"])
+        table.append(line | {"folder": place, "error": entry["error"]})
+    findings.summary = pd.DataFrame(table)
+    findings.summary["error"] = findings.summary.pop("error")
+    return findings
+
+
+def _search(folder: Path, state: dict[str, Any]) -> Findings:
+    """No trial has a test score; the winner's is in its run folder."""
+    table = [
+        {"trial": number, **{key: entry[key] for key in ("model", "seed", "status")}, **entry["point"]}
+        | {key: entry[key] for key in ("valid_score", "epochs", "seconds")}
+        | {"winner": number == state.get("winner"), "error": entry["error"]}
+        for number, entry in enumerate(state["entries"])
+    ]
+    findings = Findings("search", pd.DataFrame(table), searched=list(state["plan"]["space"]))
+    if (folder / "best" / "result.json").exists():
+        findings.add(folder / "best")
+    return findings

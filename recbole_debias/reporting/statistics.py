@@ -1,0 +1,53 @@
+"""Paired tests over users, against a baseline."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtr
+
+from recbole_debias.reporting.findings import Findings, Method
+
+LEVEL = 0.05
+
+
+class Difference(NamedTuple):
+    baseline: str
+    gain: float  # As a share of the baseline's score.
+    p: float  # Corrected for all the comparisons of the report.
+
+
+def paired_p(one: np.ndarray, other: np.ndarray) -> float:
+    """Two-sided paired t-test."""
+    gaps = one - other
+    if len(gaps) < 2 or not gaps.any():
+        return 1.0
+    error = gaps.std(ddof=1) / np.sqrt(len(gaps))
+    return float(2 * stdtr(len(gaps) - 1, -abs(gaps.mean()) / error)) if error else 0.0
+
+
+def holm(p_values: Sequence[float]) -> np.ndarray:
+    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
+    adjusted[order] = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(p_values), 0, -1))
+    return adjusted.clip(max=1)
+
+
+def _baseline_of(method: Method, findings: Findings) -> Method | None:
+    """Where the baseline ran on several backbones or sweep values, the one on this method's own."""
+    named = [one for one in findings.methods if findings.baseline in (one.family, one.name)]
+    baseline = min(named, key=lambda one: (one.backbone != method.backbone, one.point != method.point), default=None)
+    # A sequential model asks once for each held-out row, which pairs with users only if each has one.
+    pairs = baseline is not None and baseline is not method and np.array_equal(baseline.lists.users, method.lists.users)
+    return baseline if pairs else None
+
+
+def differences(findings: Findings) -> dict[str, Difference]:
+    """Each user's score is first averaged over the seeds, so p speaks of users, not of the luck of training."""
+    found = {}
+    for method in findings.methods:
+        if baseline := _baseline_of(method, findings):
+            own, other = (np.mean(one.by_user, 0) for one in (method, baseline))
+            gain = own.mean() / other.mean() - 1 if other.any() else np.inf if own.any() else 0
+            found[method.name] = Difference(baseline.name, gain, paired_p(own, other))
+    adjusted = holm([difference.p for difference in found.values()])
+    return {name: difference._replace(p=p) for (name, difference), p in zip(found.items(), adjusted, strict=True)}

@@ -1,0 +1,113 @@
+"""The report's tables, and their files."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from recbole_debias.data.rows import Part
+from recbole_debias.reporting.findings import Findings
+from recbole_debias.reporting.statistics import Difference
+from recbole_debias.serving.writing import write_table
+from recbole_debias.storage import atomic
+
+
+def split_table(findings: Findings) -> pd.DataFrame:
+    parts = findings.rows.summary()
+    return pd.DataFrame(
+        {"part": name, "rows": f"{part['rows']:,}", "entropy (nats)": f"{part['entropy']:.3f}"}
+        for name, part in parts.items()
+    )
+
+
+def _mean_and_spread(values: np.ndarray) -> str:
+    form = ",.0f" if values.mean() > 10 else ".4f"
+    return f"{values.mean():{form}}" + (f" ± {values.std(ddof=1):{form}}" if len(values) > 1 else "")
+
+
+def result_table(findings: Findings, differences: dict[str, Difference]) -> pd.DataFrame:
+    keys = [key for key in findings.methods[0].results[0]["test_result"] if key.endswith(f"@{findings.k}")]
+    table = []
+    for method in sorted(findings.methods, key=lambda method: -method.scores(findings.metric).mean()):
+        line = {
+            "method": method.name,
+            "seeds": str(len(method.results)),
+            findings.metric: _mean_and_spread(method.scores(findings.metric)),
+        }
+        if differences:
+            found = differences.get(method.name)
+            line[f"against {findings.baseline}"] = f"{found.gain:+.1%}" if found else ""
+            line["p"] = ("< 0.001" if found.p < 0.001 else f"{found.p:.3f}") if found else ""
+        line |= {
+            key: _mean_and_spread(method.scores(key).mean(keepdims=True)) for key in keys if key != findings.metric
+        }
+        table.append(line | {"seconds": f"{np.mean([result['seconds']['total'] for result in method.results]):,.0f}"})
+    return pd.DataFrame(table)
+
+
+def trial_table(findings: Findings) -> pd.DataFrame:
+    columns = ["trial", *findings.searched, "valid_score", "epochs", "status"]
+    table = findings.summary.sort_values(["winner", "valid_score"], ascending=False)[list(dict.fromkeys(columns))]
+    return table.map(lambda value: "" if value != value else f"{value:.4g}" if isinstance(value, float) else str(value))
+
+
+def group_tables(findings: Findings) -> dict[str, pd.DataFrame]:
+    """A sequential model's results by history length and by the target's popularity."""
+    tables: dict[str, list[dict[str, str]]] = {}
+    key = findings.metric if findings.metric.startswith("ndcg") else f"recall@{findings.k}"
+    for method in findings.methods:
+        for name, groups in method.results[0].get("test_groups", {}).items():
+            scores = {
+                f"{n + 1}: {group['from']} to {group['to']}": f"{group[key]:.4f}" for n, group in enumerate(groups)
+            }
+            tables.setdefault(name, []).append({key: method.name, **scores})
+    return {name: pd.DataFrame(lines).fillna("") for name, lines in tables.items()}
+
+
+def sample_users(findings: Findings, count: int = 3, length: int = 10) -> list[dict[str, object]]:
+    """Users drawn without looking at how well they are served."""
+    rows, first = findings.rows, findings.methods[0].lists
+
+    def describe(item: int, is_hit: bool = False) -> dict[str, object]:
+        return {
+            "title": (rows.titles and rows.titles[item]) or rows.item_ids[item],
+            "count": rows.popularity[item],
+            "hit": is_hit,
+        }
+
+    samples: list[dict[str, object]] = []
+    for user in np.random.default_rng(0).choice(users := np.unique(first.users), min(count, len(users)), replace=False):
+        history = rows.item[rows.likes(Part.TRAIN) & (rows.user == user)]
+        columns = {f"History ({len(history)} items)": [describe(item) for item in history[:length]]}
+        for method in findings.methods[:6]:
+            for query in np.flatnonzero(method.lists.users == user)[:1]:
+                listed = zip(method.lists.items[query, :length], method.lists.hits[query], strict=False)
+                columns[method.name] = [describe(item, hit) for item, hit in listed if item]
+        samples.append({"user": rows.user_ids[user], "columns": columns})
+    return samples
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    texts = (
+        table.select_dtypes(object)
+        .map(lambda value: None if value is None or value != value else str(value))
+        .astype("string")
+    )
+    write_table(path, [pa.Table.from_pandas(table.assign(**texts), preserve_index=False)])
+
+
+def write_all_forms(stem: Path, table: pd.DataFrame) -> None:
+    def as_markdown(text: str) -> str:
+        return re.sub(r"([\\`*_\[\]<>|&])", r"\\\1", text).replace("\n", " ")
+
+    write_csv(stem.with_suffix(".csv"), table)
+    markdown = table.map(as_markdown).rename(columns=as_markdown).to_markdown(index=False, disable_numparse=True)
+    latex = table.style.hide().format(escape="latex").format_index(escape="latex", axis=1).to_latex(hrules=True)
+    for suffix, text in (
+        (".md", markdown + "\n"),
+        (".tex", latex.replace("±", r"$\pm$").replace("<", "$<$").replace(">", "$>$")),
+    ):
+        with atomic(stem.with_suffix(suffix), durable=False) as scratch:
+            scratch.write_text(text, "utf-8")

@@ -1,0 +1,48 @@
+"""The report's opening, in plain words."""
+
+from recbole_debias.evaluator import bias
+from recbole_debias.reporting.findings import Findings
+from recbole_debias.reporting.statistics import LEVEL, Difference
+
+
+def verdict(findings: Findings, differences: dict[str, Difference]) -> list[str]:
+    summary, lines = findings.summary, []
+    if findings.methods:
+        lines += _about_the_runs(findings, differences)
+    else:
+        lines.append("Nothing has been tested yet.")
+    if "status" in summary and (missing := int(summary["status"].isin(["failed", "not run"]).sum())):
+        lines.append(f"{missing} of {len(summary)} runs failed or have not run; they are not in these figures.")
+    return lines
+
+
+def _about_the_runs(findings: Findings, differences: dict[str, Difference]) -> list[str]:
+    metric, rows = findings.metric, findings.rows
+    best = max(findings.methods, key=lambda method: method.scores(metric).mean())
+    score, lists = f"test {metric} of {best.scores(metric).mean():.4f}", best.lists
+    if findings.kind == "search":
+        winner = findings.summary[findings.summary["winner"]].iloc[0]
+        point = ", ".join(
+            f"{key} = {winner[key]:.4g}" if isinstance(winner[key], float) else f"{key} = {winner[key]}"
+            for key in findings.searched
+        )
+        lines = [
+            f"The best of {len(findings.summary)} trials on validation has {point}. Tested once, it has a {score}."
+        ]
+    else:
+        lines = [f"{best.name} {'is the most accurate, with' if len(findings.methods) > 1 else 'has'} a {score}."]
+    groups: dict[str, list[str]] = {}
+    for name, found in differences.items():
+        outcome = (
+            "Not clearly different from" if found.p >= LEVEL else "Better than" if found.gain > 0 else "Worse than"
+        )
+        groups.setdefault(f"{outcome} {findings.baseline}", []).append(f"{name} {found.gain:+.1%}")
+    lines += [f"{outcome}: {', '.join(names)}." for outcome, names in sorted(groups.items())]
+    wanted = rows.popularity[lists.targets.indices].mean()
+    lines.append(
+        f"The items that {best.name} recommends have {bias.ARP.at(lists, findings.k):,.0f} training rows on average; "
+        f"those that its users liked in the test part have {wanted:,.0f}."
+    )
+    if findings.kind == "run":
+        lines.append("One run cannot show that debiasing helps: compare it with Vanilla and PopNeg.")
+    return lines

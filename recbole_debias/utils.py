@@ -1,0 +1,15 @@
+"""The two look-ups that Recbole-Debias's users import from here."""
+
+from typing import Any
+
+import recbole.utils
+
+from recbole_debias.plugin import register
+from recbole_debias.trainer.trainer import trainer_class as get_trainer
+
+__all__ = ["get_model", "get_trainer"]
+
+
+def get_model(model_name: str) -> Any:
+    register()
+    return recbole.utils.get_model(model_name)

@@ -1,0 +1,51 @@
+import socket
+
+import pytest
+from helpers import planted
+
+import recbole_debias
+
+recbole_debias.register()
+
+
+@pytest.fixture(autouse=True)
+def empty_working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def loopback_only(monkeypatch):
+    """A test that names a missing data set must not reach RecBole's download addresses."""
+    look_up = socket.getaddrinfo
+
+    def guarded(host, *args, **kwargs):
+        if host not in ("127.0.0.1", "localhost", "::1", None):
+            pytest.fail(f"A test tried to reach {host}")
+        return look_up(host, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+
+
+@pytest.fixture(scope="session")
+def clicks():
+    return planted()
+
+
+@pytest.fixture(scope="session")
+def clicks_file(clicks, tmp_path_factory):
+    path = tmp_path_factory.mktemp("data") / "clicks.csv"
+    clicks.to_csv(path, index=False)
+    return path
+
+
+@pytest.fixture
+def command(capfd):
+    """Runs the command in this process, and returns its status, standard output and standard error."""
+    from recbole_debias.cli import main
+
+    def run(*words):
+        capfd.readouterr()
+        status = main([str(word) for word in words])
+        return status, *capfd.readouterr()
+
+    return run

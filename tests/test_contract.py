@@ -1,0 +1,122 @@
+"""What every registered model must do, on each backbone."""
+
+import functools
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import EMBEDDING, ON_BACKBONES, QUICK, build, pairs, rows_of, same_weights, trained, walks, write_parts
+from recbole.data.interaction import Interaction
+from torch.testing import assert_close
+
+import recbole_debias
+from recbole_debias.config.files import shipped
+from recbole_debias.data.rows import Part
+from recbole_debias.evaluator.metrics import list_held_out
+
+CASES = [*ON_BACKBONES, ("PopEASE", {}), ("DCRec", {"train_batch_size": 64}), ("DTDN", {"item_prior": "ease"})]
+every_model = pytest.mark.parametrize(("model", "settings"), CASES, ids=lambda value: str(value).strip("{}"))
+
+
+def test_every_registered_model_is_here():
+    assert {model for model, _ in CASES} == set(shipped("model"))
+
+
+@every_model
+def test_learns_a_planted_pattern_and_reloads(clicks, model, settings):
+    result = recbole_debias.run(
+        model, walks() if model == "DCRec" else clicks, epochs=12, stopping_step=12, **QUICK | settings
+    )
+    assert result["test_result"]["recall@20"] > 0.7  # A random list has 0.18, and 0.38 on the walks.
+    assert recbole_debias.evaluate(result["output"], threads=1, use_gpu=False) == result["test_result"]
+
+
+@every_model
+def test_repeats_under_a_seed_and_ranks_alike_through_every_door(clicks, model, settings):
+    (trainer, test), (again, _), (other, _) = (
+        trained(model, clicks, epochs=1, split_seed=0, seed=seed, threads=2, **settings) for seed in (1, 1, 2)
+    )
+    assert same_weights(trainer.model, again.model)
+    assert trainer.evaluate(test) == again.evaluate(test)
+    assert model == "PopEASE" or not same_weights(trainer.model, other.model)
+
+    n_items, queries = test.dataset.item_num, test.queries[:7]
+    scores = trainer.model.full_sort_predict(queries).view(7, n_items)
+    every_pair = queries.repeat_interleave(n_items)
+    every_pair.update(Interaction({"item_id": torch.arange(n_items).repeat(7)}))
+    assert_close(trainer.model.predict(every_pair).view(7, n_items), scores, atol=1e-4, rtol=1e-4)
+    scores[torch.from_numpy(test.hidden[test.users[:7]].toarray() > 0)] = scores[:, 0] = -torch.inf
+    listed = torch.from_numpy(list_held_out(trainer.model, test).items[:7]).long()
+    assert_close(scores.gather(1, listed), scores.topk(50).values, atol=1e-4, rtol=1e-4)
+
+
+@every_model
+def test_other_test_rows_change_nothing_that_is_learned(clicks, model, settings):
+    rows = rows_of(clicks, model)
+    parts = {
+        part.name.lower(): clicks.merge(pd.DataFrame(pairs(rows, part), columns=["user_id", "item_id"]))
+        for part in list(Part)[:3]
+    }
+    other_test = (
+        parts["test"]
+        .assign(item_id=parts["test"]["item_id"].to_numpy()[::-1])[:150]
+        .drop_duplicates(["user_id", "item_id"])
+    )
+    other_test = (
+        other_test.merge(clicks[["user_id", "item_id"]], how="left", indicator=True)
+        .query("_merge == 'left_only'")
+        .iloc[:, :3]
+    )
+    (one, test), (other, changed) = (
+        trained(model, write_parts(name, **parts | {"test": test}), epochs=2, **settings)
+        for name, test in (("a", parts["test"]), ("b", other_test))
+    )
+    assert same_weights(one.model, other.model)
+    assert (one.model.choices, one.best_valid_result) == (other.model.choices, other.best_valid_result)
+    assert one.evaluate(test) != other.evaluate(changed)
+
+
+@pytest.mark.parametrize("model", EMBEDDING)
+def test_calculate_loss_takes_recboles_own_batches(clicks, model):
+    """One negative a row, and a dense gradient for any optimiser."""
+    trainer, train, *_ = build(model, clicks, learner="sgd")
+    batch = next(iter(train))
+    if "neg_item_id" in batch:
+        batch["neg_item_id"] = batch["neg_item_id"][:, 0]
+    trainer.model.calculate_loss(batch).backward()
+    assert trainer.model.backbone.table.grad.abs().sum() > 0
+
+
+@pytest.fixture(scope="module")
+def conformists(tmp_path_factory):
+    """Clicks follow interest times fame; the held-out rows follow interest alone."""
+    rng = np.random.default_rng(0)
+    interest = np.exp(rng.normal(size=(700, 3)) @ rng.normal(size=(3, 150)))
+    interest /= interest.mean(0)
+    fame = 1 / np.arange(1, 151) ** 1.2
+    parts = {"train": [], "valid": [], "test": []}
+    for user, liking in enumerate(interest):
+        left = np.ones(150)
+        for name, weight, count in (("train", liking * fame, 20), ("valid", liking, 3), ("test", liking, 5)):
+            items = rng.choice(150, count, replace=False, p=weight * left / (weight * left).sum())
+            left[items] = 0
+            parts[name] += [(user, item) for item in items]
+    return write_parts(tmp_path_factory.mktemp("data") / "conformists", **parts)
+
+
+@pytest.fixture(scope="module")
+def recall_of(conformists):
+    @functools.cache
+    def recall(model, **settings):
+        trainer, test = trained(model, conformists, **settings)
+        return trainer.evaluate(test)["recall@20"]
+
+    return recall
+
+
+@pytest.mark.parametrize(
+    ("model", "settings"), [case for case in CASES if case[0] not in ("Vanilla", "MF", "DCRec")], ids=str
+)
+def test_a_debiasing_method_beats_vanilla_where_conformity_was_planted(recall_of, model, settings):
+    assert recall_of(model, **settings) > recall_of("Vanilla", backbone=settings.get("backbone", "LightGCN"))

@@ -1,0 +1,216 @@
+"""Searches, comparisons and reports. One private Ray on loopback serves the whole file."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.stats
+from helpers import rows_of
+
+import recbole_debias
+from recbole_debias import InputError
+from recbole_debias.config import Config, layers
+from recbole_debias.config.files import shipped
+from recbole_debias.config.spaces import read_space
+from recbole_debias.data.rows import Part
+from recbole_debias.experiment.plan import read_experiment, variants
+from recbole_debias.experiment.search import _space
+from recbole_debias.reporting.statistics import holm, paired_p
+from recbole_debias.trainer.study_folder import StudyFolder
+
+SMALL = {"epochs": 3, "use_gpu": False, "embedding_size": 16}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def ray_on_loopback():
+    with recbole_debias.ray_session(cpus=2):
+        yield
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    monkeypatch.setattr("recbole_debias.reporting.figures.png", lambda draw, findings: b"figure")
+
+
+def test_ray_listens_on_loopback_only():
+    import psutil
+
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    hosts = {
+        address.ip
+        for one in processes
+        for link in one.net_connections()
+        for address in (link.laddr, link.raddr)
+        if address
+    }
+    assert hosts
+    assert {host.removeprefix("::ffff:") for host in hosts} <= {"127.0.0.1", "::1"}
+
+
+@pytest.mark.parametrize("name", [name for name in shipped("experiment") if not name.startswith("paper-")])
+def test_shipped_experiments_are_valid(name):
+    plan = read_experiment(name, {})
+    table = variants(plan, None, layers.normalise(plan["settings"]))
+    assert plan["baseline"] in {variant.family for variant in table}
+    assert len({json.dumps(variant.config.settings) + variant.config["model"] for variant in table}) > 1
+
+
+@pytest.mark.parametrize("model", shipped("model"))
+def test_every_model_has_a_valid_search_space(model):
+    assert _space(None, Config(model), {"model": model})
+
+
+def test_statistics():
+    one, other = np.random.default_rng(0).random((2, 30))
+    assert paired_p(one, other) == pytest.approx(scipy.stats.ttest_rel(one, other).pvalue)
+    assert paired_p(one, one) == 1
+    assert holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+
+
+def test_a_comparison_and_its_page(command, clicks):
+    clicks.assign(user_id="<i>" + clicks["user_id"]).to_csv("a.csv")
+    pd.DataFrame({"item": clicks["item_id"].unique(), "title": "<b>$x_{"}).to_csv("titles.csv")
+    Path("e.yaml").write_text(
+        r"{models: [Vanilla], runs: {'=1+1 <b>$\x{': {model: DTDN, backbone: MF, sweep: {alpha: [0, 1]}}}}"
+    )
+    words = [
+        "compare",
+        "--experiment=e.yaml",
+        "-d",
+        "a.csv",
+        "--item_file=titles.csv",
+        "--seeds=1,2",
+        "--backbones=MF,LightGCN",
+    ]
+    status, output, _ = command(*words, "--output=c", "--epochs=2", "--beta=0.1", "--use_gpu=false")
+    summary, page = pd.read_csv("c/summary.csv"), Path("c/report.html").read_text()
+    assert (status, "is the most accurate" in output) == (0, True)
+    assert list(summary["model"]) == ["Vanilla"] * 4 + ["DTDN"] * 4
+    assert (list(summary["seed"]), set(summary["status"])) == ([1, 2] * 4, {"finished"})
+    assert summary["name"].iloc[-1].startswith("'=1+1")
+    assert len({recbole_debias.load(Path("c", folder)).rows.fingerprint() for folder in summary["folder"]}) == 1
+    alone = recbole_debias.run(
+        "Vanilla", "a.csv", seed=2, split_seed=2020, epochs=2, threads=1, use_gpu=False, saved=False
+    )
+    assert summary["recall@20"][1] == alone["test_result"]["recall@20"]
+
+    results = pd.read_csv("c/tables/results.csv").set_index("method")
+    own = summary["recall@20"][:2]
+    assert results["recall@20"]["Vanilla (MF)"] == f"{own.mean():.4f} ± {own.std():.4f}"
+    assert results["p"].notna().sum() == 2
+    assert not re.search(r"<[bi]>|(src|href)=\"(?!data:)", page)
+    assert "&lt;b&gt;$x_{" in page
+    assert page.count("<img") == len(list(Path("c/figures").glob("*.png"))) == 7
+    assert r"\<b\>" in Path("c/tables/results.md").read_text()
+    assert r"\$\textbackslash" in Path("c/tables/results.tex").read_text()
+
+
+def test_a_failed_run_shows_its_error_and_a_resumed_comparison_redoes_only_that(command, clicks_file, no_figures):
+    Path("e.yaml").write_text("runs: {good: {model: Vanilla}, bad: {model: MF_IPS, pscore_method: nb}}")
+    words = ["compare", "--experiment=e.yaml", "-d", clicks_file, "--output=c", "--epochs=1"]
+    assert command(*words)[0] == 1
+    summary = pd.read_csv("c/summary.csv")
+    assert list(summary["status"]) == ["finished", "failed"]
+    assert "random-exposure sample" in summary["error"][1]
+    assert "random-exposure sample" in Path("c/report.html").read_text()
+    written = Path("c", summary["folder"][0], "result.json").stat().st_mtime_ns
+    assert "Add --resume" in command(*words)[2]
+    assert "differs" in command(*words, "--resume", "--seeds=5")[2]
+    assert "1 of 2 runs failed" in command(*words, "--resume")[2]
+    assert Path("c", summary["folder"][0], "result.json").stat().st_mtime_ns == written
+
+
+def test_a_sequential_model_is_compared_on_its_own_split(clicks, no_figures):
+    summary = recbole_debias.compare("DCRec,PopEASE", clicks, epochs=1, output="c")
+    assert list(summary["status"]) == ["finished"] * 2
+    assert pd.read_csv("c/tables/results.csv")["p"].notna().sum() == 1
+    assert "By history length" in Path("c/report.html").read_text()
+
+
+def test_a_grid_tests_the_winner_alone(command, clicks_file):
+    Path("p").write_text("learning_rate choice [1e-7, 0.02, 1e30]\nbackbone choice ['MF']")
+    status, output, _ = command(
+        "tune", "-m", "Vanilla", "-d", clicks_file, "--space=p", "--search=grid", "--output=t", "--epochs=3"
+    )
+    summary = pd.read_csv("t/summary.csv").sort_values("learning_rate")
+    assert (status, "learning_rate = 0.02" in output) == (0, True)
+    assert (list(summary["status"]), list(summary["winner"])) == (
+        ["finished", "finished", "failed"],
+        [False, True, False],
+    )
+    assert "NaN or infinite" in summary["error"].iloc[2]
+    assert not any("@" in column for column in summary)
+    result = recbole_debias.load("t/best").result
+    assert result["best_valid_score"] == summary["valid_score"].max()
+    assert (
+        recbole_debias.run(config_file_list=["t/best.yaml"], threads=1, saved=False)["test_result"]
+        == result["test_result"]
+    )
+    assert Path("t/figures/sweeps.png").exists()
+
+
+def test_asha_stops_weak_trials(clicks, no_figures):
+    space = {"learning_rate": [0.02, 0.01, 1e-7, 2e-7, 3e-7]}
+    summary = recbole_debias.tune("Vanilla", clicks, space, "grid", **SMALL | {"epochs": 9, "stopping_step": 9})
+    assert summary["epochs"][summary["status"] == "stopped early"].min() == 4
+    assert summary["epochs"][summary["winner"]].item() == 9
+
+
+@pytest.mark.parametrize("search", ["random", "optuna"])
+def test_an_interrupted_search_resumes(clicks, search, monkeypatch, no_figures):
+    save = StudyFolder.save
+
+    def save_then_stop(self):
+        save(self)
+        if len(self.state["entries"]) == 2:
+            raise KeyboardInterrupt
+
+    settings = {"search": search, "trials": 4, "output": "t"} | SMALL
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(StudyFolder, "save", save_then_stop)
+        recbole_debias.tune("Vanilla", clicks, **settings)
+    before = StudyFolder("t").read()["entries"]
+    summary = recbole_debias.tune("Vanilla", clicks, resume=True, **settings)
+    assert StudyFolder("t").read()["entries"][:2] == before
+    assert summary["learning_rate"].nunique() == len(summary) == 4
+
+
+def test_the_public_trainable_and_the_rows_that_it_gets(clicks):
+    from ray import tune
+
+    run = tune.RunConfig(storage_path=str(Path.cwd()), verbose=0)
+    space = {"learning_rate": tune.grid_search([1e-7, 0.02])}
+    results = tune.Tuner(recbole_debias.trainable("Vanilla", clicks, **SMALL), param_space=space, run_config=run).fit()
+    assert results.get_best_result("valid_score", "max").config == {"learning_rate": 0.02}
+    assert set(rows_of(clicks).without_test().part) == {Part.TRAIN, Part.VALID}
+
+
+@pytest.mark.parametrize(
+    ("space", "search", "message"),
+    [
+        ({"learning_rte": [1]}, "grid", "Did you mean 'learning_rate'"),
+        ({"learning_rate": {"uniform": [-1, 1]}}, "random", "'learning_rate'"),
+        ({"learning_rate": {"logunifrom": [1, 2]}}, "random", "Did you mean 'loguniform'"),
+        ({"learning_rate": {"uniform": [1, 2]}}, "grid", "is a range"),
+        ({"threshold": [None]}, "grid", "cannot be searched"),
+        ({"epochs": [1]}, "gird", "Did you mean 'grid'"),
+    ],
+)
+def test_a_bad_search_is_refused_before_it_starts(clicks, space, search, message):
+    with pytest.raises(InputError, match=message):
+        recbole_debias.tune("Vanilla", clicks, space, search)
+    assert list(Path().iterdir()) == []
+
+
+def test_recboles_loguniform_bounds_are_logarithms():
+    Path("p").write_text("learning_rate loguniform -2,0")
+    assert read_space("p")["learning_rate"].values == pytest.approx([np.exp(-2), 1])
+
+
+def test_the_report_of_one_run(command, clicks):
+    result = recbole_debias.run("BPR", clicks, output="run", epochs=1, valid_metric="ARP@10")
+    assert command("report", "run", "--output=page")[0] == 0
+    assert f"test recall@10 of {result['test_result']['recall@10']:.4f}" in Path("page/report.html").read_text()

@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import torch
+from helpers import CPU
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from recbole_debias.kernels.adam import AdamState, AdamStep, adam_rows, adam_rows_torch
+from recbole_debias.kernels.distinct import distinct
+from recbole_debias.kernels.gather_dot import gather_dot, gather_dot_torch
+from recbole_debias.kernels.runtime import set_threads
+from recbole_debias.kernels.sparse import SparseMatrix
+from recbole_debias.kernels.top_k import top_k, top_k_torch
+from recbole_debias.trainer.optimizer import RowAdam
+
+quick = settings(max_examples=25, deadline=None, derandomize=True, database=None)
+seeds = st.integers(0, 1000)
+
+
+def value_and_gradient(function, point):
+    point = point.clone().requires_grad_()
+    value = function(point)
+    (value * torch.linspace(-1, 2, value.numel()).view(value.shape)).sum().backward()
+    return value.detach(), point.grad
+
+
+def random_csr(rows, columns, density, seed):
+    return sp.csr_array(sp.random(rows, columns, density, "csr", np.float32, np.random.default_rng(seed)))
+
+
+@quick
+@given(seeds, st.integers(1, 3), st.integers(1, 70), st.integers(1, 5), st.integers(1, 40), st.sampled_from([1, 2, 9]))
+def test_gather_dot_matches_torch(seed, causes, size, columns, batch, workers):
+    torch.manual_seed(seed)
+    vectors, users, items = (
+        torch.randn(9, causes, size),
+        torch.randint(4, (batch,)),
+        torch.randint(4, 9, (columns, batch)),
+    )
+    expected = value_and_gradient(lambda x: torch.einsum("bcd,kbcd->ckb", x[users], x[items]), vectors)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("recbole_debias.kernels.gather_dot.threads", lambda: workers)
+        for form in (gather_dot, gather_dot_torch):
+            assert_close(
+                value_and_gradient(lambda x, form=form: form(x, users, items), vectors), expected, atol=1e-4, rtol=1e-4
+            )
+
+
+@quick
+@given(seeds, st.integers(0, 3))
+def test_sparse_products_match_dense(seed, depth):
+    torch.manual_seed(seed)
+    matrix, dense = random_csr(12, 12, 0.3, seed), torch.randn(12, 5)
+    ours, full = SparseMatrix(matrix, CPU), torch.from_numpy(matrix.toarray())
+    assert_close(value_and_gradient(lambda x: ours @ x, dense), value_and_gradient(lambda x: full @ x, dense))
+    powers = sum(torch.linalg.matrix_power(full, n) for n in range(depth + 1))
+    assert_close(
+        value_and_gradient(lambda x: ours.power_sum(x, depth), dense),
+        value_and_gradient(lambda x: powers @ x, dense),
+        atol=1e-4,
+        rtol=1e-4,
+    )
+    squared = ours.with_values(ours.values**2)
+    assert_close(value_and_gradient(lambda x: squared @ x, dense), value_and_gradient(lambda x: full**2 @ x, dense))
+
+
+@quick
+@given(st.lists(st.integers(0, 30), min_size=1, max_size=60))
+def test_distinct_matches_unique(ids):
+    assert_close(distinct(torch.tensor(ids), 31), torch.unique(torch.tensor(ids), return_inverse=True))
+
+
+@quick
+@given(seeds, st.sampled_from([2, 7, 127, 129, 700]), st.sampled_from([1, 5, 20, 50, 140]), st.booleans())
+def test_top_k_matches_a_full_sort(seed, items, k, ties):
+    torch.manual_seed(seed)
+    scores = torch.randint(4, (20, items)).float() if ties else torch.randn(20, items)
+    hidden, rows = random_csr(6, items, 0.3, seed), np.arange(20) % 6
+    expected = np.zeros((20, k), int)
+    for b in range(20):
+        allowed = sorted(set(range(1, items)) - set(hidden[[rows[b]]].indices), key=lambda i: (-scores[b, i], i))[:k]
+        expected[b, : len(allowed)] = allowed
+    ours, plain = top_k(scores.clone(), hidden, rows, k), top_k_torch(scores.clone(), hidden, rows, k)
+    assert (ours[0] == expected).all()
+    assert (ours[1] == plain[1]).all()
+    assert ties or (plain[0] == expected).all()
+
+
+@pytest.mark.parametrize("form", [adam_rows, adam_rows_torch])
+def test_adam_on_rows_matches_sparse_adam_and_a_dense_average(form):
+    torch.manual_seed(0)
+    weights = torch.randn(10, 19)
+    reference, average = torch.nn.Parameter(weights.clone()), weights.clone()
+    optimizer = torch.optim.SparseAdam([reference], lr=0.05, betas=(0.8, 0.99))
+    state = AdamState(torch.zeros(10, 19), torch.zeros(10, 19), weights.clone(), torch.zeros(10, dtype=torch.int64))
+    for number in range(1, 13):
+        rows = torch.randperm(10)[: 10 if number == 12 else 3]
+        gradient = torch.randn(len(rows), 19)
+        decayed = gradient + 0.1 * reference.detach()[rows]
+        reference.grad = torch.sparse_coo_tensor(rows[None], decayed, reference.shape, check_invariants=True)
+        optimizer.step()
+        average = 0.9 * average + 0.1 * reference.detach()
+        form(weights, state, rows, gradient, AdamStep(number, 0.05, 0.8, 0.99, 0.1, 0.9))
+    assert_close(weights, reference.detach(), atol=1e-4, rtol=1e-4)
+    assert_close(state.average, average, atol=1e-4, rtol=1e-4)
+
+
+def test_row_adam_on_dense_gradients_is_adam_and_puts_the_weights_back():
+    torch.manual_seed(0)
+    set_threads(2)
+    ours, reference = torch.nn.Linear(4, 3), torch.nn.Linear(4, 3)
+    reference.load_state_dict(ours.state_dict())
+    row_adam = RowAdam(ours.parameters(), 0.01, (0.9, 0.999), 0.05)
+    row_adam.keep, average = 0.5, ours.weight.detach().clone()
+    adam = torch.optim.Adam(reference.parameters(), 0.01, weight_decay=0.05)
+    for inputs in torch.randn(5, 6, 4):
+        for layer, optimizer in ((ours, row_adam), (reference, adam)):
+            optimizer.zero_grad()
+            layer(inputs).square().sum().backward()
+            optimizer.step()
+        average = (average + reference.weight.detach()) / 2
+    with row_adam.averaged():
+        assert_close(ours.weight.detach(), average)
+    assert_close(ours.state_dict(), reference.state_dict())

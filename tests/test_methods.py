@@ -1,0 +1,295 @@
+"""Each method's formulas against small cases worked by hand."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import build, same_weights, trained, write_parts
+from recbole.data.interaction import Interaction
+from torch.testing import assert_close
+
+from recbole_debias import InputError
+from recbole_debias.data.batches import ROW
+from recbole_debias.model.dice import distance_correlation
+from recbole_debias.model.ips import item_weights
+
+# Users 1 to 8 and items a, b, c, d (ids 1 to 4), with training counts 1, 2, 4 and 8.
+TRAIN = [(user, item) for item, count in zip("abcd", (1, 2, 4, 8), strict=True) for user in range(1, count + 1)]
+
+
+def l(x):  # noqa: E743
+    return math.log1p(math.exp(-x))
+
+
+def tiny(model, users, items, train=TRAIN, **settings):
+    """A model on MF whose first users and items have the given vectors."""
+    data = write_parts(f"d{len(list(Path().iterdir()))}", train=train, valid=[(8, "a")], test=[(7, "a")])
+    size = np.size(users[0]) // (2 if model in ("DICE", "CausE") else 1)
+    model = build(
+        model, data, **{"backbone": "MF", "embedding_size": size, "score": "dot", "user_share": 1} | settings
+    )[0].model
+    with torch.no_grad():
+        model.backbone.table[1 : 1 + len(users)] = torch.tensor(users).view(len(users), -1)
+        model.backbone.table[10 : 10 + len(items)] = torch.tensor(items).view(len(items), -1)
+    return model
+
+
+def terms(model, *triples, rows=None):
+    user, item, negative = torch.tensor(triples).T
+    batch = Interaction(
+        {"user_id": user, "item_id": item, "neg_item_id": negative, ROW: torch.tensor(rows or [0] * len(user))}
+    )
+    return {name: value.item() for name, value in model.loss_terms(batch).items()}
+
+
+def scores(model, user=1):
+    return model.eval().full_sort_predict(Interaction({"user_id": torch.tensor([user])}))[1:].tolist()
+
+
+def test_bpr():
+    assert terms(tiny("Vanilla", [2], [1, 0.5]), (1, 1, 2)) == pytest.approx({"bpr": l(1)})
+
+
+def test_lightgcn_is_the_mean_of_dense_powers(clicks):
+    model = build("Vanilla", clicks, backbone="LightGCN", graph_exponent=0.7, self_loops=True, user_share=1)[
+        0
+    ].model.eval()
+    links = torch.from_numpy(model.rows.train.toarray())
+    a = torch.eye(sum(links.shape))
+    a[: len(links), len(links) :], a[len(links) :, : len(links)] = links, links.T
+    a = a.sum(1, keepdim=True) ** -0.7 * a * a.sum(0) ** -0.3
+    table, nodes = model.backbone.table, torch.tensor([3, 250, 300])
+    assert_close(model.backbone(nodes)[:, 0], ((table + a @ table + a @ a @ table) / 3)[nodes])
+    assert_close(model.backbone.layers(nodes).mean(0), model.backbone(nodes))
+
+
+def test_dice():
+    """(m = 1, ΔI = 1, ΔC = -0.5) and (m = 0, ΔI = -1, ΔC = 2)."""
+    model = tiny(
+        "DICE",
+        [[1, 1]],
+        [[1, 0], [0, 0.5], [2, 0], [1, 2]],
+        dis_loss="L1",
+        int_weight=0.1,
+        pop_weight=0.1,
+        dis_pen=0.01,
+        decay=0.9,
+    )
+    expected = {"click": 0.393669, "interest": 0.0156631, "conformity": 0.0300502, "discrepancy": -0.01 * 4.5 / 4}
+    assert terms(model, (1, 1, 2), (1, 4, 3)) == pytest.approx(expected, abs=1e-6)
+    model.epoch = 2
+    assert terms(model, (1, 1, 2), (1, 4, 3))["interest"] == pytest.approx(0.81 * 0.0156631, abs=1e-6)
+    model.config["dis_loss"] = "L2"
+    assert terms(model, (1, 1, 2), (1, 4, 3))["discrepancy"] == pytest.approx(-0.01 * 6.25 / 4)
+    for cause, expected in {"both": [1, 0.5, 2, 3], "interest": [1, 0, 2, 1], "conformity": [0, 0.5, 0, 2]}.items():
+        model.config["rank_by"] = cause
+        assert scores(model) == expected
+
+
+def test_dices_margin_shrinks_with_the_curriculum(clicks):
+    trainer, train, *_ = build("DICE", clicks, epochs=3, decay=0.5)
+    trainer.fit(train, saved=False)
+    assert train.margin_scale == 0.25
+
+
+def test_distance_correlation():
+    torch.manual_seed(0)
+    x, y = torch.randn(2, 30, 4)
+    assert distance_correlation(torch.stack([x, 3 * x + 1], 1)) == pytest.approx(1, abs=1e-4)
+    a, b = (d - d.mean(0) - d.mean(1, keepdim=True) + d.mean() for d in (torch.cdist(x, x), torch.cdist(y, y)))
+    expected = (a * b).mean().sqrt() / ((a * a).mean() * (b * b).mean()) ** 0.25
+    assert distance_correlation(torch.stack([x, y], 1)) == pytest.approx(expected.item(), abs=1e-3)
+    for points in (torch.zeros(5, 2, 4), torch.ones(1, 2, 4), torch.stack([x, y], 1)):
+        distance_correlation(points.requires_grad_()).backward()
+        assert points.grad.isfinite().all()
+
+
+def macr(**settings):
+    """k = 2 and -1, a = 1 and -1, b = 0."""
+    model = tiny("MACR", [[1, 0]], [[2, 1], [-1, -1]], item_loss_weight=1, user_loss_weight=1, **settings)
+    for branch in filter(None, (model.user_branch, model.item_branch)):
+        branch[-1].weight.data = torch.tensor([[0.0, 1]])
+    return model
+
+
+def test_macr():
+    assert terms(macr(), (1, 1, 2)) == pytest.approx({"match": 1.021157, "item": 0.626523, "user": 1.386294}, abs=1e-5)
+    assert scores(macr(c=0))[:2] == pytest.approx([0.731059, -0.134471], abs=1e-5)
+    assert scores(macr(c=5))[:2] == pytest.approx([-1.096588, -0.806824], abs=1e-5)
+    assert terms(macr(reg_weight=0.1), (1, 1, 2))["norm"] == pytest.approx(0.1 * (1 + 5 + 2) / 2)
+
+
+def test_macrs_ablations_and_broadcast():
+    high, low = 1 / (1 + math.exp(-1)), 1 / (1 + math.e)
+    assert terms(macr(item_branch=False), (1, 1, 2)) == pytest.approx({"match": l(1) + l(0.5), "user": 2 * l(0)})
+    assert terms(macr(user_branch=False), (1, 1, 2)) == pytest.approx({"match": l(2 * high) + l(low), "item": 2 * l(1)})
+    expected = sum(l(k * gate / 2) + l(-k * gate / 2) for k in (2, -1) for gate in (high, low)) / 4
+    assert terms(macr(broadcast_loss=True), (1, 1, 2), (1, 2, 1))["match"] == pytest.approx(expected)
+
+
+def test_macrs_c_is_the_best_on_validation(clicks):
+    best = {c: trained("MACR", clicks, epochs=1, c=c)[0].best_valid_score for c in (0, 0.1, 50)}
+    trainer, _ = trained("MACR", clicks, epochs=1, c=[50, 0, 0.1])
+    assert trainer.best_valid_score == max(best.values()) == best[trainer.model.choices["c"]] > best[50]
+
+
+@pytest.mark.parametrize(
+    ("variant", "expected"),
+    [("plain", [8, 4, 2, 1]), ("C", [3, 3, 2, 1]), ("CN", [1, 1, 2 / 3, 1 / 3]), ("CNSR", [1, 1, 0.816497, 0.577350])],
+)
+def test_ips(variant, expected):
+    assert item_weights(np.array([1, 2, 4, 8]), variant, 0.5) == pytest.approx(expected)
+    model = tiny("IPS", [1], [0, 0, 1], variant=variant, smoothing=0.5)
+    assert terms(model, (1, 3, 1)) == pytest.approx({"weighted bpr": expected[2] * l(1)})
+
+
+def marked(marks, **columns):
+    return pd.DataFrame(TRAIN, columns=["user_id", "item_id"]).assign(
+        intervene_mask=np.resize(marks, len(TRAIN)), **columns
+    )
+
+
+@pytest.mark.parametrize("marks", [["True", "False"], [1, 0]])
+def test_cause(marks):
+    """Row 0, (1, a), is intervened and row 1, (1, b), is not."""
+    model = tiny("CausE", [[1, 9]], [[1, 2], [3, 5], [0, -1]], marked(marks), dis_pen=0.1)
+    expected = {"normal": (l(3) + l(0)) / 2, "intervened": (l(2) + l(1)) / 2, "tie": 0.1 * (1 + 4 + 1) / 3}
+    assert terms(model, (1, 1, 3), (1, 2, 3), rows=[0, 1]) == pytest.approx(expected)
+    assert terms(model, (1, 2, 3), rows=[1])["intervened"] == 0
+    assert scores(model)[:3] == [1, 3, 0]
+
+
+@pytest.mark.parametrize(
+    ("marks", "message"), [(["False"], "needs intervened training rows"), (["yes"], "True/False or 1/0")]
+)
+def test_cause_refuses_a_useless_mask(marks, message):
+    with pytest.raises(InputError, match=message):
+        tiny("CausE", [[1, 1]], [[1, 1]], marked(marks))
+
+
+def test_cause_on_lightgcn_moves_each_set_over_its_own_rows():
+    model = tiny("CausE", [[1, 1]], [[1, 1]], marked([1, 0]), backbone="LightGCN", n_layers=1).eval()
+    model.backbone(torch.tensor([10]))[0].sum().backward()  # Item a has one row, of user 1, and it is intervened.
+    assert (model.backbone.table.grad[1] != 0).tolist() == [False, True]
+
+
+def test_dens():
+    model = tiny("DENS", [1], [3, 1, 2, -4], gamma=1, warmup=4)
+    for gate in (model.f1, model.f2, model.f3, model.f4):
+        gate.weight.data.zero_(), gate.bias.data.zero_()
+    assert terms(model, (1, 1, 2)) == pytest.approx({"bpr": l(2), "gates": 0.753204}, abs=1e-6)
+    batch = Interaction(
+        {"user_id": torch.tensor([1]), "item_id": torch.tensor([1]), "neg_item_id": torch.tensor([[2, 3, 4]])}
+    )
+    for model.epoch, picked in ((0, 2), (4, -4)):  # Half-open gates make the criterion (1 - 2ρ) s / 2.
+        assert model.loss_terms(batch)["bpr"].item() == pytest.approx(l(3 - picked), abs=1e-6)
+
+
+def test_multbiw():
+    model = tiny("MultBiW", [1, 1], [0, 1, 2, 3], epochs=4, eta=0.5)
+    model.epoch, total = 1, math.log(sum(map(math.exp, range(4))))
+    # a = 0.5 and the mean count is 3.75; user 2 has items b, c and d.
+    expected = sum((total - score) / (1.875 + count / 2) for score, count in ((1, 2), (2, 4), (3, 8)))
+    assert terms(model, (2, 1, 1)) == pytest.approx({"softmax": expected})
+
+
+def test_popease_matches_the_closed_form(clicks):
+    model = build("PopEASE", clicks, ease_reg=7, ease_discount=0.5)[0].model
+    x = model.rows.train.toarray().astype(float)
+    scaled = x * np.maximum(x.sum(1, keepdims=True), 1) ** -0.2
+    p = np.linalg.inv(scaled.T @ scaled + 7 * np.eye(x.shape[1]))
+    expected = x[5] @ (np.eye(len(p)) - p / np.diag(p)) / np.maximum(x.sum(0), 1) ** 0.5
+    assert scores(model, 5) == pytest.approx(expected[1:], abs=1e-5)
+
+
+def test_the_item_prior_adds_standard_scores(clicks):
+    ease = {"ease_reg": 7, "ease_discount": 0.5}
+    both = trained("Vanilla", clicks, epochs=1, item_prior="ease", prior_weight=2, **ease)[0].model
+    prior, own = (
+        np.array(scores(model))
+        for model in (build("PopEASE", clicks, **ease)[0].model, trained("Vanilla", clicks, epochs=1)[0].model)
+    )
+    assert scores(both) == pytest.approx(
+        (prior - prior.mean()) / prior.std() + 2 * (own - own.mean()) / own.std(), abs=1e-4
+    )
+
+
+def test_pointwise_methods():
+    assert terms(tiny("MF", [1], [3, 0.5]), (1, 1, 2)) == pytest.approx({"squared error": (4 + 0.25) / 2})
+    by_item, by_user = (
+        tiny("MF_IPS", [1, 1], [3, 0.5], eta=1, min_propensity=0, pscore_method=by) for by in ("item", "user")
+    )
+    assert terms(by_item, (1, 1, 2)) == pytest.approx({"squared error": (4 * 8 + 0.25 * 4) / 2})
+    assert terms(by_user, (2, 1, 2)) == pytest.approx({"squared error": (4 + 0.25) / 2 / 0.75})
+
+
+def test_naive_bayes_propensities_need_a_random_sample(clicks):
+    with pytest.raises(InputError, match="random-exposure sample"):
+        build("MF_IPS", clicks, pscore_method="nb")
+    # With one added to each count, ratings 4 and 5 are 4 and 6 of the observed rows, and 5 and 4 of the random ones.
+    train = marked([0] * 8 + [1] * 7, rating=[4] * 3 + [5] * 5 + [4] * 4 + [5] * 3)
+    held_out = {
+        name: pd.DataFrame({"user_id": [user], "item_id": "a", "rating": 5})
+        for name, user in (("valid", 8), ("test", 7))
+    }
+    model = build("MF_IPS", write_parts("d", train=train, **held_out), pscore_method="nb", eta=1, min_propensity=0)[
+        0
+    ].model
+    assert sorted(set(model.theta.tolist())) == pytest.approx([0.8 / 1.5, 1])
+
+
+def test_rel_mf():
+    """θ = 0.5 and s = ln 3 for the positive; s = 0 for the negative."""
+    vectors, settings = ([1], [0, 0, math.log(3)]), {"eta": 1, "min_propensity": 0}
+    assert terms(tiny("REL_MF", *vectors, **settings), (1, 3, 1)) == pytest.approx({"relevance": (-0.4375 + 0.25) / 2})
+    expected = (2 * math.log(4 / 3) - math.log(4) + math.log(2)) / 2
+    assert terms(tiny("REL_MF", *vectors, loss_choice=0, **settings), (1, 3, 1)) == pytest.approx(
+        {"relevance": expected}, abs=1e-6
+    )
+
+
+def test_pda():
+    vectors = [1], [1, -1, 0, 0]
+    model = tiny("PDA", *vectors, eta=1, predict_method="PDA")
+    assert terms(model, (1, 1, 2)) == pytest.approx({"bpr": l(2 * 2 / 9 - math.exp(-1) * 3 / 9)})
+    assert scores(model) == pytest.approx([4 / 9, math.exp(-1) / 3, 5 / 9, 1])
+    orders = [np.argsort(scores(tiny("PDA", *vectors, eta=0, predict_method=how))).tolist() for how in ("PD", "PDA")]
+    assert orders[0] == orders[1]
+
+
+def test_dynamic_sampling_keeps_the_highest_scored_candidate():
+    model = tiny(
+        "Vanilla", [1], [3, 1, 2, -4], train_neg_sample_args={"sample_num": 1, "dynamic": True, "candidate_num": 3}
+    )
+    batch = Interaction(
+        {"user_id": torch.tensor([1]), "item_id": torch.tensor([1]), "neg_item_id": torch.tensor([[2, 3, 4]])}
+    )
+    assert model.calculate_loss(batch).item() == pytest.approx(l(1))
+
+
+def test_train_batch_size_counts_positives_times_negatives(clicks):
+    batch = next(iter(build("DICE", clicks, train_batch_size=100, train_neg_sample_args={"sample_num": 4})[1]))
+    assert batch["neg_item_id"].shape == (25, 4)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"learner": "dense_adam"},
+        {"learner": "rmsprop"},
+        {"clip_grad_norm": {"max_norm": 0.01}},
+        {"average_epochs": 0},
+        {"shuffle": False},
+    ],
+    ids=str,
+)
+def test_training_settings_take_effect(clicks, change):
+    assert not same_weights(*(trained("Vanilla", clicks, epochs=1, **settings)[0].model for settings in ({}, change)))
+
+
+def test_the_rate_is_cut_on_a_plateau(clicks):
+    trainer, _ = trained("Vanilla", clicks, plateau_step=1, stopping_step=1, learning_rate=0.1, valid_metric="NDCG@5")
+    assert trainer.optimizer.param_groups[0]["lr"] <= 0.001 + 1e-12

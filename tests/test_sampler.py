@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+import torch
+from helpers import CPU
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.sparse import csr_array
+
+from recbole_debias.kernels.draw import draw, draw_torch
+from recbole_debias.kernels.runtime import set_threads
+from recbole_debias.sampler import NegativeSampler
+
+COUNTS = np.array([0, 0, 2, 5, 9, 10, 14, 20, 30])  # By item; item 0 is padding.
+both_forms = pytest.mark.parametrize("form", [draw, draw_torch])
+
+
+def training_matrix():
+    """User 1 has only item 5; other users make up the counts."""
+    dense = np.zeros((40, len(COUNTS)), np.float32)
+    dense[1, 5] = 1
+    for item, count in enumerate(COUNTS):
+        dense[2 : 2 + count - (item == 5), item] = 1
+    return csr_array(dense)
+
+
+def shares(form, scale=1.0, **args):
+    """How often each item is a negative for user 1's positive, whose count is 10."""
+    train = training_matrix()
+    sampler = NegativeSampler(train, {"alpha": 1.0, "margin": 4, "margin_share": 1.0, "pool": 1} | args)
+    first_row = csr_array(train.toarray() * (np.arange(40) == 1)[:, None])
+    return np.bincount(form(sampler.urn(scale), first_row, train, 40_000, 0, CPU).numpy()[0], minlength=9) / 40_000
+
+
+@both_forms
+@pytest.mark.parametrize(
+    ("args", "weights"),
+    [
+        ({"distribution": "uniform"}, [0, 1, 1, 1, 1, 0, 1, 1, 1]),
+        ({"distribution": "popularity"}, [0, 1, 2, 5, 9, 0, 14, 20, 30]),
+        ({"distribution": "popularity", "alpha": 0.5}, np.sqrt([0, 1, 2, 5, 9, 0, 14, 20, 30])),
+        ({"distribution": "margin"}, [0, 1, 2, 5, 0, 0, 0, 20, 30]),
+        ({"distribution": "margin", "scale": 0.5}, [0, 1, 2, 5, 0, 0, 14, 20, 30]),
+        ({"distribution": "margin", "margin_share": 0.2}, [0, 1, 2, 5, 0, 0, 14, 20, 30]),
+        # 40 and 20 leave nothing, 10 leaves one item, and 5 leaves four.
+        ({"distribution": "margin", "margin": 40, "margin_share": 9, "pool": 3}, [0, 1, 2, 0, 0, 0, 0, 20, 30]),
+        ({"distribution": "margin", "pool": 99}, [0, 1, 2, 5, 9, 0, 14, 20, 30]),
+        ({"distribution": "pnsm", "alpha": 0, "margin": 3}, [0, 3, 3, 0, 0, 0, 2, 2, 2]),
+        ({"distribution": "pnsm", "alpha": 0, "margin": 3, "pool": 3}, [0, 0, 0, 0, 0, 0, 1, 1, 1]),
+        ({"distribution": "pnsm", "alpha": 0, "margin": 15, "pool": 9}, [0, 1, 1, 0, 0, 0, 0, 0, 0]),
+    ],
+)
+def test_distribution(form, args, weights):
+    expected, seen = np.array(weights) / np.sum(weights), shares(form, **args)
+    assert ((seen > 0) == (expected > 0)).all()
+    assert seen == pytest.approx(expected, abs=0.01)
+
+
+@both_forms
+@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@given(st.integers(0, 999), st.floats(0.05, 1), st.sampled_from(["uniform", "popularity", "margin", "pnsm"]))
+def test_never_a_seen_item_or_padding(form, seed, density, distribution):
+    dense = np.random.default_rng(seed).random((12, 9)) < density
+    dense[0], dense[:, 0], dense[1, 1] = False, False, True
+    train = csr_array(dense.astype(np.float32))
+    args = {"distribution": distribution, "alpha": 2.0, "margin": 2, "margin_share": 1.0, "pool": 2}
+    negatives = form(NegativeSampler(train, args).urn(1.0), train, train, 6, seed, CPU).numpy()
+    users = train.nonzero()[0]
+    assert not dense[users[:, None], negatives].any()
+    assert ((negatives == 0) == dense[users, 1:].all(1, keepdims=True)).all()
+
+
+def test_threads_do_not_change_the_draw():
+    sampler = NegativeSampler(training_matrix(), {"distribution": "popularity", "alpha": 1.0, "margin": 0})
+    drawn = []
+    for threads in (1, 2):
+        set_threads(threads)
+        torch.manual_seed(0)
+        drawn.append(sampler.sample(5, 1.0, CPU))
+    assert torch.equal(*drawn)
+    assert not torch.equal(drawn[0], sampler.sample(5, 1.0, CPU))

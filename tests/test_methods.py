@@ -1,7 +1,6 @@
 """Each method's formulas against small cases worked by hand."""
 
 import math
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,43 +9,11 @@ import torch
 from helpers import build, same_weights, trained, write_parts
 from recbole.data.interaction import Interaction
 from torch.testing import assert_close
+from worked import TRAIN, l, scores, terms, tiny
 
 from recbole_debias import InputError
-from recbole_debias.data.batches import ROW
 from recbole_debias.model.dice import distance_correlation
 from recbole_debias.model.ips import item_weights
-
-# Users 1 to 8 and items a, b, c, d (ids 1 to 4), with training counts 1, 2, 4 and 8.
-TRAIN = [(user, item) for item, count in zip("abcd", (1, 2, 4, 8), strict=True) for user in range(1, count + 1)]
-
-
-def l(x):  # noqa: E743
-    return math.log1p(math.exp(-x))
-
-
-def tiny(model, users, items, train=TRAIN, **settings):
-    """A model on MF whose first users and items have the given vectors."""
-    data = write_parts(f"d{len(list(Path().iterdir()))}", train=train, valid=[(8, "a")], test=[(7, "a")])
-    size = np.size(users[0]) // (2 if model in ("DICE", "CausE") else 1)
-    model = build(
-        model, data, **{"backbone": "MF", "embedding_size": size, "score": "dot", "user_share": 1} | settings
-    )[0].model
-    with torch.no_grad():
-        model.backbone.table[1 : 1 + len(users)] = torch.tensor(users).view(len(users), -1)
-        model.backbone.table[10 : 10 + len(items)] = torch.tensor(items).view(len(items), -1)
-    return model
-
-
-def terms(model, *triples, rows=None):
-    user, item, negative = torch.tensor(triples).T
-    batch = Interaction(
-        {"user_id": user, "item_id": item, "neg_item_id": negative, ROW: torch.tensor(rows or [0] * len(user))}
-    )
-    return {name: value.item() for name, value in model.loss_terms(batch).items()}
-
-
-def scores(model, user=1):
-    return model.eval().full_sort_predict(Interaction({"user_id": torch.tensor([user])}))[1:].tolist()
 
 
 def test_bpr():
@@ -64,6 +31,53 @@ def test_lightgcn_is_the_mean_of_dense_powers(clicks):
     table, nodes = model.backbone.table, torch.tensor([3, 250, 300])
     assert_close(model.backbone(nodes)[:, 0], ((table + a @ table + a @ a @ table) / 3)[nodes])
     assert_close(model.backbone.layers(nodes).mean(0), model.backbone(nodes))
+
+
+def test_lightgcn_hides_the_rows_that_a_step_predicts():
+    model = tiny("Vanilla", [1], [1], backbone="LightGCN", n_layers=1, user_share=0.5)
+    nodes, row = torch.tensor([1, 10]), torch.tensor([0])  # Item a's only row is user 1's first.
+    whole, hidden = model.backbone(nodes).flatten(), model.backbone(nodes, row).flatten()
+    assert (whole - hidden).tolist() == pytest.approx([4**-0.7 / 2, 0.5 * 4**-0.3 / 2])
+    hidden[1].backward()
+    assert model.backbone.table.grad.flatten().nonzero().tolist() == [[10]]
+
+
+def test_cosine_scores_and_the_softmax_loss():
+    model = tiny("Vanilla", [[3, 4]], [[1, 0], [0, 2], [-5, 0]], score="cosine", cosine_scale=5, loss="softmax")
+    assert scores(model)[:3] == pytest.approx([3, 4, -3])
+    batch = Interaction(
+        {"user_id": torch.tensor([1]), "item_id": torch.tensor([1]), "neg_item_id": torch.tensor([[2, 3]])}
+    )
+    assert model.calculate_loss(batch).item() == pytest.approx(math.log(1 + math.exp(1) + math.exp(-6)))
+
+
+def test_cd2an():
+    model = tiny(
+        "CD2AN",
+        [[1, 2, 0]],
+        [[1, 0, 3], [0, 1, 1], [2, 2, 0]],
+        aux_weight=0.5,
+        contrast_temperature=1,
+        biased_share=0.25,
+    )
+    batch = Interaction({"user_id": torch.tensor([1, 1])})
+    # Rows of positives, negatives, items from the whole catalogue, and other items of the user.
+    got = model.losses(model.batch(batch, torch.tensor([[1, 2], [3, 3], [2, 3], [2, 1]])))
+    user, e = model.backbone.table[1], model.backbone.table[10:13]
+    q, p, t = e + 0.01 * model.f_q(e), model.f_p(e), model.f_t(torch.tensor([[2.0], [3], [5]]).log() / math.log(9))
+    b = q + 0.01 * model.f_b(torch.cat([q, t], 1))
+    apart = [
+        1 - torch.cosine_similarity(p[n], t[n], 0) + torch.corrcoef(torch.stack([q[n], p[n]]))[0, 1] ** 2
+        for n in range(3)
+    ]
+    expected = {
+        "bpr": sum(l((user @ (x[n] - x[2])).item()) for x in (q, b) for n in (0, 1)) / 2,
+        "separation": 0.5 * ((apart[0] + apart[1]) / 2 + apart[2]).item() / 2,
+        "alignment": 0.5 * ((q[0] - q[2]) / 2).square().sum().item(),
+        "co-click": 0.5 * l(torch.cosine_similarity(q[0], q[1], 0).item() - 1),
+    }
+    assert {name: value.item() for name, value in got.items()} == pytest.approx(expected, abs=1e-5)
+    assert scores(model)[:3] == pytest.approx(((0.75 * q + 0.25 * b) @ user).tolist(), abs=1e-5)
 
 
 def test_dice():

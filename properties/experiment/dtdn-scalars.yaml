@@ -3,7 +3,6 @@ settings: {dataset: ml-10m, model: DTDN}
 runs:
   DTDN: {}
   j-s: {scalars: j}
-  u-s: {scalars: u}
-  ij-s: {scalars: ij}
-  uij-s: {scalars: uij}
+  # Under an inner product a scalar on either side gives a product of two scalars, so these three are one model.
+  u-s, ij-s, uij-s: {scalars: all}
 baseline: DTDN

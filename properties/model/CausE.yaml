@@ -4,3 +4,6 @@ dis_pen: 0.1
 lambda_1: 1.0
 lambda_2: 1.0
 intervened_share: 0.143  # DICE's split has a seventh.
+per_backbone:
+  MF: {decay_per_row: 0.5}
+  LightGCN: {decay_per_row: 0.02}

@@ -8,3 +8,5 @@ dcor_rows: 128
 adaptive: true
 decay: 0.9
 rank_by: both
+per_backbone:
+  MF: {decay_per_row: 0.5}

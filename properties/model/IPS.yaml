@@ -3,3 +3,5 @@ embedding_size: 128
 train_neg_sample_args: {sample_num: 4}
 variant: CN
 smoothing: 0.5
+per_backbone:
+  MF: {decay_per_row: 0.5}

@@ -2,3 +2,5 @@ extends: [recipe, ease]
 pscore_method: item
 eta: 1.0
 min_propensity: 0.01
+per_backbone:
+  LightGCN: {decay_per_row: 0.02}

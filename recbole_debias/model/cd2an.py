@@ -1,7 +1,7 @@
 """CD2AN, after Chen et al., SIGIR 2022. A reconstruction: no code or equations were found, so every formula is ours.
 
 Small nets split an item's vector into a property part q and a popularity part p. A third encodes its count as t,
-and b = f_b([q; t]) is the biased vector. Ranking is by <e_u, (1 - a) q + a b>.
+and b, from q and t, is the biased vector. Ranking is by <e_u, (1 - a) q + a b>.
 """
 
 from dataclasses import replace
@@ -20,6 +20,8 @@ from recbole_debias.kernels.gather_dot import gather_dot
 from recbole_debias.model.base import Choices
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings
 from recbole_debias.model.losses import info_nce, log_loss
+
+_ADJUSTMENT = 0.01
 
 
 class CD2AN(EmbeddingModel):
@@ -51,8 +53,9 @@ class CD2AN(EmbeddingModel):
         return torch.cat([super().item_ids(interaction), torch.stack([torch.randint_like(user, 1, self.n_items), own])])
 
     def item_parts(self, vectors: Tensor, fame: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        q, t = self.f_q(vectors), self.f_t(fame)
-        return q, t, self.f_b(torch.cat([q, t], 1))
+        # The nets only adjust their input. On their own they collapse to one list for everyone.
+        q, t = vectors + _ADJUSTMENT * self.f_q(vectors), self.f_t(fame)
+        return q, t, q + _ADJUSTMENT * self.f_b(torch.cat([q, t], 1))
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         config, n_users = self.config, batch.n_users

@@ -3,7 +3,12 @@
 The paper's equations were not available to us: every formula here is our reconstruction from its prose.
 Each user and item has a real vector R and an interference vector N, and s = <uR,iR> + <uN,iN>.
 ΔR and ΔN are the two terms for the positive less those for a negative, and Δ is their sum.
+
+    L = recommendation + α (disentangling + λ contrast) + β transfer
 """
+
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import torch
@@ -16,7 +21,7 @@ from recbole_debias.config.schema import Candidates, Count, Number, Positive, Sh
 from recbole_debias.data import Dataset
 from recbole_debias.model.base import Choices
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings
-from recbole_debias.model.losses import log_loss, random_places
+from recbole_debias.model.losses import log_loss, random_places, softmax_loss
 
 
 class DTDN(EmbeddingModel):
@@ -31,8 +36,12 @@ class DTDN(EmbeddingModel):
         contrast_temperature: Positive = Field(description="Temperature of the contrast.")
         contrast_rows: Count = Field(description="Random users, and items, that the contrast compares in a step.")
         head_items: Share = Field(description="The share of items, most popular first, that transfer calls the head.")
-        selector_temperature: Positive = Field(description="Lower favours the hardest negatives more.")
-        selector_shift: Number = Field(description="Lower discounts doubtful pairs more.")
+        selector_shift: Number = Field(description="Lower discounts doubtful positives more.")
+        sign_weight: Weight = Field(description="Weight, within disentangling, of interference following popularity.")
+        reg_weight: Weight = Field(description="λ, on the squared norms of a batch's vectors before propagation.")
+        scalars: Literal["none", "j", "all"] = Field(
+            description="Whose interference is a scalar: the negative's, or all."
+        )
         interference_weight: Candidates = Field(description="Weight of interference in ranking; 0 is real alone.")
 
         @model_validator(mode="after")
@@ -56,7 +65,7 @@ class DTDN(EmbeddingModel):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         config = self.config
-        real, interference = batch.margins()
+        real, interference = self.margins(batch)
         terms = {"recommendation": self.recommendation(real, interference)}
         # One gather serves both terms below, so that they send back one gradient.
         n_users, n_nodes, rows = batch.n_users, len(batch.nodes), config["contrast_rows"]
@@ -64,31 +73,37 @@ class DTDN(EmbeddingModel):
         picked = batch.vectors.index_select(0, torch.cat([users, torch.arange(n_users, n_nodes, device=self.device)]))
         user_units, item_units = F.normalize(picked, dim=2).split([len(users), n_nodes - n_users])
         if config["use_disentangling"]:
-            counts = self.popularity[batch.item_ids]
-            terms["disentangling"] = config["alpha"] * self.disentangling(real, interference, counts[1:] > counts[0])
+            counts = self.popularity.take(batch.item_ids)
+            terms["disentangling"] = config["alpha"] * self.disentangling(real, interference, counts)
             some_items = item_units.index_select(0, random_places(0, len(item_units), rows, self.device))
             contrast = self.contrast(user_units) + self.contrast(some_items)
             terms["contrast"] = config["alpha"] * config["contrast_weight"] * contrast
         if config["use_transfer"]:
             terms["transfer"] = config["beta"] * self.transfer(item_units[:, 0], batch.nodes[n_users:] - self.n_users)
-        return terms
+        return terms | self.norm_term(batch)
+
+    def margins(self, batch: Batch) -> Tensor:
+        """ΔR and ΔN. A scalar is a vector with equal entries, so one on the user's side alone is one on both sides."""
+        if self.config["scalars"] == "none":
+            return batch.margins()
+        items = batch.items.clone()
+        items[1 if self.config["scalars"] == "j" else 0 :] += len(batch.nodes)
+        return replace(batch, vectors=torch.cat([batch.vectors, _with_scalar(batch.vectors)]), items=items).margins()
 
     def recommendation(self, real: Tensor, interference: Tensor) -> Tensor:
-        """Σ w l(Δ) / Σ w. The selector's w favours negatives that the model still confuses, and discounts pairs
-        where real preference sides with the negative: a click from conformity, or a liked item never shown."""
-        margin = real + interference
+        """Σ w ln(1 + Σ_j exp(-Δ_j)) / Σ w. The selector's sum gives most of the gradient to the negatives that the model
+        still confuses, and its w = σ(mean ΔR + shift) discounts a click that real preference does not back."""
+        margins = real + interference
         if not self.config["use_selector"]:
-            return log_loss(margin).mean()
-        with torch.no_grad():
-            confusing = torch.softmax(margin / -self.config["selector_temperature"], 0)
-            weight = confusing * torch.sigmoid(real + self.config["selector_shift"])
-            weight /= weight.sum().clamp(min=1e-30)
-        return (weight * log_loss(margin)).sum()
+            return log_loss(margins).mean()
+        weight = torch.sigmoid(real.detach().mean(0) + self.config["selector_shift"])
+        return weight @ softmax_loss(margins) / weight.sum().clamp(min=1e-30)
 
-    def disentangling(self, real: Tensor, interference: Tensor, negative_is_more_popular: Tensor) -> Tensor:
-        """l(ΔN) against a less popular negative (D1); l(ΔR) + l(-ΔN) against a more popular one (D2)."""
-        in_d2 = negative_is_more_popular.float()
-        return (in_d2 * log_loss(real) + log_loss((1 - 2 * in_d2) * interference)).mean()
+    def disentangling(self, real: Tensor, interference: Tensor, counts: Tensor) -> Tensor:
+        """Real preference alone must explain the click. Interference must side with the more popular item:
+        l(ΔN) against a less popular negative (D1), and l(-ΔN) against a more popular one (D2)."""
+        side = (counts[0] - counts[1:]).sign()
+        return softmax_loss(real).mean() + self.config["sign_weight"] * log_loss(side * interference).mean()
 
     def contrast(self, units: Tensor) -> Tensor:
         """mean_a ln(1 + Σ_b exp((cos(R_a, N_b) - 1) / τ)): every real vector is pushed from every interference one."""
@@ -103,4 +118,10 @@ class DTDN(EmbeddingModel):
         return (head.detach() - tail).square().mean() * (sizes.min() > 0)
 
     def factors(self, users: Tensor, items: Tensor, choices: Choices) -> tuple[Tensor, Tensor]:
+        items = _with_scalar(items) if self.config["scalars"] == "all" else items
         return users.flatten(1), torch.cat([items[:, 0], choices["interference_weight"] * items[:, 1]], 1)
+
+
+def _with_scalar(vectors: Tensor) -> Tensor:
+    real, interference = vectors.unbind(1)
+    return torch.stack([real, interference.mean(1, keepdim=True).expand_as(real)], 1)

@@ -13,8 +13,8 @@ layer_dropout: 0.0
 item_prior: none
 prior_weight: [0.5, 1, 1.5, 2, 3, 4, 8]
 
-epochs: 60
-stopping_step: 2
+epochs: 100
+stopping_step: 3
 train_batch_size: ~
 weight_decay: ~
 betas: [0.9, 0.999]

@@ -1,10 +1,11 @@
+import os
 import socket
 
 import pytest
-from helpers import planted
 
 import recbole_debias
 
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")  # As the command does, before torch is imported.
 recbole_debias.register()
 
 
@@ -28,6 +29,8 @@ def loopback_only(monkeypatch):
 
 @pytest.fixture(scope="session")
 def clicks():
+    from helpers import planted
+
     return planted()
 
 

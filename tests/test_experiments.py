@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -166,16 +167,16 @@ def test_an_interrupted_search_resumes(clicks, search, monkeypatch, no_figures):
     def save_then_stop(self):
         save(self)
         if len(self.state["entries"]) == 2:
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGINT)
 
-    settings = {"search": search, "trials": 4, "output": "t"} | SMALL
+    settings = {"search": search, "trials": 6, "output": "t"} | SMALL
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(StudyFolder, "save", save_then_stop)
         recbole_debias.tune("Vanilla", clicks, **settings)
     before = StudyFolder("t").read()["entries"]
     summary = recbole_debias.tune("Vanilla", clicks, resume=True, **settings)
-    assert StudyFolder("t").read()["entries"][:2] == before
-    assert summary["learning_rate"].nunique() == len(summary) == 4
+    assert StudyFolder("t").read()["entries"][: len(before)] == before
+    assert summary["learning_rate"].nunique() == len(summary) == 6
 
 
 def test_the_public_trainable_and_the_rows_that_it_gets(clicks):

@@ -1,6 +1,6 @@
 extends: [recipe, ease]
 train_neg_sample_args: {sample_num: 4}
-aux_weight: 0.01
+aux_weight: 0.1
 contrast_temperature: 0.2
 contrast_rows: 256
 reg_weight: 0.0

@@ -1,6 +1,7 @@
 extends: [recipe, ease]
 backbone: LightGCN
 train_neg_sample_args: {distribution: margin, sample_num: 16, alpha: 0.85, margin: 40}
+stopping_step: 2
 use_sampler: true
 use_disentangling: true
 use_transfer: true

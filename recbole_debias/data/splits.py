@@ -81,7 +81,7 @@ def macr_split(
     quota: int | None,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Hold out the same number of each item's rows, its latest where there is time, as far as the item can spare them."""
+    """Hold out the same number of each item's rows, as far as it can spare them: its latest, where there is time."""
     shuffled = rng.permutation(len(item))
     rank = np.empty(len(item), np.int64)
     rank[shuffled] = rank_within(item[shuffled], np.zeros(len(item)) if time is None else -time[shuffled])

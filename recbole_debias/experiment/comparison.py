@@ -90,7 +90,7 @@ def compare(
                         folder = path.relative_to(study.path).as_posix()
                         entries.append({"folder": folder, "status": "failed" if error else "finished", "error": error})
                         study.save()
-                        label = f"[{len(entries)}/{len(runs)}] {runs[folder]['name']}, seed {runs[folder]['settings']['seed']}"
+                        label = f"[{len(entries)}/{len(runs)}] {path.name}"
                         logger.log(logging.ERROR if error else logging.INFO, "%s: %s", label, error or "finished")
             study.save()
             return write_report(study.path, study.path)

@@ -1,4 +1,4 @@
-"""The one place that starts Ray. Left to itself, Ray asks cloud metadata addresses and listens on a public interface."""
+"""The one place that starts Ray. By default Ray asks cloud metadata addresses and listens publicly."""
 
 import logging
 import os

@@ -140,7 +140,7 @@ def _values(dimensions: Space, drawn: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _points(dimensions: Space, options: Mapping[str, Any], seed: int) -> Sequence[dict[str, Any] | None]:
-    """Every trial's draw, known beforehand so that a search resumes where it stopped; `None` where Optuna will choose."""
+    """Every trial's draw, made beforehand so that a search can resume; `None` where Optuna will choose."""
     is_grid = options["search"] == "grid"
     if is_grid and (ranges := [name for name, one in dimensions.items() if one.kind != "choice"]):
         raise InputError(f"A grid needs lists of values, and '{ranges[0]}' is a range.")

@@ -53,7 +53,7 @@ class CD2AN(EmbeddingModel):
         return torch.cat([super().item_ids(interaction), torch.stack([torch.randint_like(user, 1, self.n_items), own])])
 
     def item_parts(self, vectors: Tensor, fame: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        # The nets only adjust their input. On their own they collapse to one list for everyone.
+        # The nets only adjust their input, so that the rate that suits the table does not wreck them.
         q, t = vectors + _ADJUSTMENT * self.f_q(vectors), self.f_t(fame)
         return q, t, q + _ADJUSTMENT * self.f_b(torch.cat([q, t], 1))
 
@@ -75,7 +75,8 @@ class CD2AN(EmbeddingModel):
         terms = {
             "bpr": log_loss(scores[:, :1] - scores[:, 1:]).mean((1, 2)).sum(),
             "separation": config["aux_weight"] * (separation[places[0]].mean() + separation[places[1:-2]].mean()) / 2,
-            "alignment": config["aux_weight"] * (clicked.detach() - anywhere).square().sum(),
+            # Both means move. With the clicked one held still, the other chases it for ever and drags every item along.
+            "alignment": config["aux_weight"] * (clicked - anywhere).square().sum(),
             "co-click": config["aux_weight"] * info_nce(anchors, partners, config["contrast_temperature"]).mean(),
         }
         return terms | self.norm_term(triples)

@@ -123,7 +123,7 @@ class DCRec(Model, SequentialRecommender):
         return torch.ones_like(self.transition.whole).index_fill_(0, self.edge_place[in_batch[self.edge_user]], 0)
 
     def agreement(self, all_x: Tensor, x: Tensor, v: Tensor, users: Tensor) -> Tensor:
-        """The mean of three cosines: the users' own influence, their agreement with others, and v's likeness to those."""
+        """The mean of three cosines: the users' own influence, agreement with others, and likeness to those."""
         graph, others = self.transition, self.edges_of_others(users)
         without_users = self.encode(graph, v, graph.messages(others))
         outer, inner = graph.means(all_x, others, v), graph.means(all_x, 1 - others, v)
@@ -154,6 +154,6 @@ def conformity_weights(agreement: Tensor, mean: float) -> Tensor:
 
 
 def kl_term(conformity: Tensor, draws: Tensor) -> Tensor:
-    """The code's form, between sorted normal draws and the softmax of sorted ω. It is no true divergence: it never nears 0."""
+    """The code's form, from sorted normal draws to the softmax of sorted ω. No true divergence, it never nears 0."""
     phi = draws.clamp(min=1e-8).sort().values
     return (phi * (phi.log() - conformity.sort().values.log_softmax(0))).mean()

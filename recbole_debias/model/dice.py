@@ -74,7 +74,7 @@ class DICE(EmbeddingModel):
 
 
 def distance_correlation(vectors: Tensor) -> Tensor:
-    """Between the two causes of `[n, 2, d]`: from 0, independent, to 1. Every root is guarded, as distances can be 0."""
+    """Between the two causes of `[n, 2, d]`: from 0, independent, to 1. Roots are guarded: distances can be 0."""
     if len(vectors) < 2:
         return vectors.sum() * 0
     points = vectors.transpose(0, 1)

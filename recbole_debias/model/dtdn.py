@@ -91,8 +91,8 @@ class DTDN(EmbeddingModel):
         return replace(batch, vectors=torch.cat([batch.vectors, _with_scalar(batch.vectors)]), items=items).margins()
 
     def recommendation(self, real: Tensor, interference: Tensor) -> Tensor:
-        """Σ w ln(1 + Σ_j exp(-Δ_j)) / Σ w. The selector's sum gives most of the gradient to the negatives that the model
-        still confuses, and its w = σ(mean ΔR + shift) discounts a click that real preference does not back."""
+        """Σ w ln(1 + Σ_j exp(-Δ_j)) / Σ w. The selector's sum gives most of the gradient to the negatives that
+        still confuse, and its w = σ(mean ΔR + shift) discounts a click that real preference does not back."""
         margins = real + interference
         if not self.config["use_selector"]:
             return log_loss(margins).mean()

@@ -116,7 +116,7 @@ class EmbeddingModel(GeneralModel):
         return torch.cat([positives[None], negatives])
 
     def norm_term(self, batch: Batch) -> dict[str, Tensor]:
-        """`reg_weight` times the mean over triples of ½(|e_u|² + |e_i|² + |e_j|²), on the vectors before propagation."""
+        """`reg_weight` times the mean over triples of ½(|e_u|² + |e_i|² + |e_j|²), before propagation."""
         if not self.config["reg_weight"]:
             return {}
         is_raw = self.config["backbone"] == "MF"  # Asking MF again would give its table a second sparse gradient.

@@ -220,7 +220,7 @@ FIGURES = [
         "causes",
         causes_map,
         "Item vectors by cause (t-SNE)",
-        "Items by thirds of popularity. If the causes are separated, the thirds mix in real interest and form layers in interference.",
+        "Items by thirds of popularity. With separated causes, they mix in real interest and layer in interference.",
     ),
     (
         "learning-curves",

@@ -14,7 +14,7 @@ from recbole_debias.storage import atomic
 
 
 def report(folder: str | os.PathLike[str], output: str | os.PathLike[str] | None = None) -> Path:
-    """Write `report.html`, `figures/` and `tables/` into `output`, by default `folder` itself. Returns the page's path."""
+    """Write `report.html`, `figures/` and `tables/` into `output`, or else `folder`. Returns the page's path."""
     target = Path(output or folder).expanduser()
     page = target if target.suffix == ".html" else target / "report.html"
     write_report(Path(folder).expanduser(), page.parent, page.name)

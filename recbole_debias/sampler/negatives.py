@@ -73,7 +73,7 @@ def _whole_urn(order: np.ndarray, edges: np.ndarray) -> Urn:
 def sampled_candidates(
     targets: csr_array, hidden: csr_array, weights: np.ndarray, count: int, seed: Sequence[int]
 ) -> csr_array:
-    """Each row's targets, with `count` other items for each, drawn with replacement as RecBole's `uniN` and `popN` do."""
+    """Each row's targets, with `count` other items for each, drawn with replacement as in RecBole."""
     urn = _whole_urn(np.arange(1, len(weights), dtype=np.int32), np.r_[0.0, np.cumsum(weights[1:])])
     stream = int(np.random.default_rng(seed).integers(2**62))
     negatives = draw(urn, targets, targets + hidden, count, stream, torch.device("cpu")).numpy().ravel()

@@ -52,7 +52,7 @@ class Recommender:
             from_history = model.score_users(model.choices, self.histories)
             self.scorers[_HISTORY] = lambda queries: from_history(queries[_PLACE])
         if len(new := np.flatnonzero(self.source == _FALLBACK)):
-            message = "%d user(s), such as '%s', are unknown to the model and have no history: they get the most popular items."
+            message = "%d user(s), such as '%s', have no likes that the model knows: they get the most popular items."
             logger.warning(message, len(new), request.names[new[0]])
 
     def _add_sequences(self, past: np.ndarray) -> np.ndarray:

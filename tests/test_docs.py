@@ -1,0 +1,89 @@
+"""The manual says what the code does."""
+
+import json
+import os
+import re
+import shlex
+
+import pytest
+from helpers import ROOT
+from recbole.utils import get_model
+
+from recbole_debias.config import Config, schema
+from recbole_debias.config.files import shipped
+from recbole_debias.model.embedding import EmbeddingSettings
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+INTRODUCTION = """# Settings
+
+Give a setting as `--key=value`, in a YAML file (`-c FILE`), or as a keyword in Python. The first of these wins: flags,
+`config_dict`, files, the data set's preset, the model's defaults, the overall defaults. `eval_args` and
+`train_neg_sample_args` merge key by key, and `--eval_args.mode=uni100` sets one key. `~` means empty.
+A setting with *candidates* takes one value, or a list from which validation chooses.
+
+An unknown key or a bad value is refused, with the nearest right one. A file may hold keys of other models, which are
+ignored with a warning. RecBole's keys for loading columns and sizing evaluation batches are accepted and have no
+effect; its other keys that are not listed here must stay at their defaults. A stock model also takes its own keys.
+
+The defaults are in `properties/`, where a model's file may change the shared ones, for each backbone.
+This page is generated: `UPDATE_DOCS=1 pytest tests/test_docs.py`.
+"""
+
+
+def section(title, group, defaults, *inherited):
+    names = [name for name in group.model_fields if not any(name in base.model_fields for base in inherited)]
+    shown = {name: f"`{json.dumps(defaults[name]).replace('null', '~')}`" for name in names}
+    shown |= {name: "see below" for name in names if name.endswith("_args")}
+    lines = [f"| `{name}` | {shown[name]} | {group.model_fields[name].description} |" for name in names]
+    return "\n".join([f"\n## {title}\n", "| key | default | meaning |", "|---|---|---|", *lines, ""]) if lines else ""
+
+
+def settings_page():
+    plain = Config("Vanilla", "none").settings
+    page = INTRODUCTION + section("The run", schema.RunSettings, plain) + section("Data", schema.DataSettings, plain)
+    page += section("Evaluation", schema.EvaluationSettings, plain) + section(
+        "`eval_args`", schema.EvalArgs, plain["eval_args"]
+    )
+    page += section("Training (defaults of `Vanilla` on MF)", schema.TrainingSettings, plain)
+    page += section("`train_neg_sample_args`", schema.NegativeSampling, plain["train_neg_sample_args"])
+    page += section("Our trained models", schema.RecipeSettings, plain, schema.Settings)
+    page += section(
+        "Embedding methods (the `ease_` keys are also `PopEASE`'s)", EmbeddingSettings, plain, schema.RecipeSettings
+    )
+    for model in shipped("model"):
+        group = get_model(model).Settings
+        page += section(
+            model, group, Config(model).settings, schema.RecipeSettings if model == "DCRec" else EmbeddingSettings
+        )
+    return page
+
+
+def test_the_settings_page_is_current():
+    path = ROOT / "docs" / "settings.md"
+    if os.environ.get("UPDATE_DOCS"):
+        path.write_text(settings_page(), "utf-8")
+    assert path.read_text("utf-8") == settings_page()
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+
+
+def test_the_own_data_page_runs(command, clicks):
+    clicks.assign(rating=5).to_csv("ratings.csv", index=False)
+    clicks[["item_id"]].assign(title="A film").to_csv("movies.csv", index=False)
+    clicks[:5].assign(user_id="new").to_csv("today.csv", index=False)
+    lines = [line for block in blocks("docs/own-data.md", "sh") for line in block.splitlines()]
+    assert lines
+    for line in lines:
+        assert command(*shlex.split(line, comments=True)[1:])[0] == 0, line
+    [example] = blocks("docs/own-data.md", "python")
+    exec(example, names := {})
+    assert set(names["lists"]["source"]) == {"model", "history"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_experiment_names_exist(page):
+    text = page.read_text("utf-8")
+    assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
+    assert set(re.findall(r"(?:--experiment=|-c )([a-z]+-[a-z-]+)", text)) <= shipped("experiment").keys()

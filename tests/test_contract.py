@@ -15,6 +15,9 @@ from recbole_debias.config.files import shipped
 from recbole_debias.data.rows import Part
 from recbole_debias.evaluator.metrics import list_held_out
 
+# The first two do not debias, and these clicks have no order. MF_IPS weights an item's negatives as it does its
+# positives, as Recbole-Debias has it, so the two cancel: it cannot pass, and docs/models.md says so.
+NOT_HELD_TO_IT = ("Vanilla", "MF", "DCRec", "MF_IPS")
 CASES = [*ON_BACKBONES, ("PopEASE", {}), ("DCRec", {"train_batch_size": 64}), ("DTDN", {"item_prior": "ease"})]
 every_model = pytest.mark.parametrize(("model", "settings"), CASES, ids=lambda value: str(value).strip("{}"))
 
@@ -115,8 +118,6 @@ def recall_of(conformists):
     return recall
 
 
-@pytest.mark.parametrize(
-    ("model", "settings"), [case for case in CASES if case[0] not in ("Vanilla", "MF", "DCRec")], ids=str
-)
+@pytest.mark.parametrize(("model", "settings"), [case for case in CASES if case[0] not in NOT_HELD_TO_IT], ids=str)
 def test_a_debiasing_method_beats_vanilla_where_conformity_was_planted(recall_of, model, settings):
     assert recall_of(model, **settings) > recall_of("Vanilla", backbone=settings.get("backbone", "LightGCN"))

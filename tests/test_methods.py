@@ -169,7 +169,7 @@ def marked(marks, **columns):
 @pytest.mark.parametrize("marks", [["True", "False"], [1, 0]])
 def test_cause(marks):
     """Row 0, (1, a), is intervened and row 1, (1, b), is not."""
-    model = tiny("CausE", [[1, 9]], [[1, 2], [3, 5], [0, -1]], marked(marks), dis_pen=0.1)
+    model = tiny("CausE", [[1, 9]], [[1, 2], [3, 5], [0, -1]], marked(marks), dis_pen=0.1, treated_share=0)
     expected = {"normal": (l(3) + l(0)) / 2, "intervened": (l(2) + l(1)) / 2, "tie": 0.1 * (1 + 4 + 1) / 3}
     assert terms(model, (1, 1, 3), (1, 2, 3), rows=[0, 1]) == pytest.approx(expected)
     assert terms(model, (1, 2, 3), rows=[1])["intervened"] == 0

@@ -1,6 +1,7 @@
 # CausE as in the DICE paper (Zheng et al., WWW 2021). Published Recall@20 on its ML-10M: 0.1157.
 model: CausE
 dis_pen: 0.01
+treated_share: 0
 backbone: MF
 embedding_size: 64
 init_scale: 0.125

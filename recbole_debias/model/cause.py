@@ -1,6 +1,7 @@
 """CausE: Bonner and Vasile, RecSys 2018, in the form of DICE's comparison.
 
-One set of vectors, c, learns from normal rows and another, t, from intervened rows; a penalty ties them; c ranks.
+One set of vectors, c, learns from normal rows and another, t, from intervened rows; a penalty ties them.
+DICE's comparison ranks by c; we let validation mix in t.
 On MF the users have one set. On LightGCN they have two, and each set moves over the graph of its own rows.
 """
 
@@ -14,7 +15,7 @@ from pydantic import Field
 from torch import Tensor
 
 from recbole_debias.config import Config
-from recbole_debias.config.schema import Fraction, Weight
+from recbole_debias.config.schema import Candidates, Fraction, Weight
 from recbole_debias.data import Dataset
 from recbole_debias.data.batches import ROW
 from recbole_debias.data.rows import Part
@@ -31,6 +32,7 @@ logger = logging.getLogger(__name__)
 class CausE(EmbeddingModel):
     class Settings(EmbeddingSettings):
         dis_pen: Weight = Field(description="β, the weight of the tie between the two sets.")
+        treated_share: Candidates = Field(description="Rank by c (0), t (1) or a mix: one value, or candidates.")
         lambda_1: Weight = Field(description="Weight of the loss on normal rows.")
         lambda_2: Weight = Field(description="Weight of the loss on intervened rows.")
         intervened_share: Fraction = Field(
@@ -38,6 +40,7 @@ class CausE(EmbeddingModel):
         )
 
     causes = 2
+    ranking_settings = ("treated_share",)
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
@@ -83,7 +86,9 @@ class CausE(EmbeddingModel):
         }
 
     def factors(self, users: Tensor, items: Tensor, choices: Choices) -> tuple[Tensor, Tensor]:
-        return users[:, 0].contiguous(), items[:, 0].contiguous()
+        share = choices["treated_share"]
+        own_users = users[:, 0].lerp(users[:, 1], share if self.config["backbone"] == "LightGCN" else 0)
+        return own_users, items[:, 0].lerp(items[:, 1], share)
 
 
 def _mean_where(values: Tensor, chosen: Tensor) -> Tensor:

@@ -10,9 +10,9 @@ dis_pen: 0.01
 adaptive: true
 decay: 0.9
 train_neg_sample_args: {distribution: pnsm, sample_num: 4, alpha: 0, margin: 40, pool: 40}
-# The paper takes 128 positives a step at a rate of 0.001. This takes 64 times as many, at √64 times the rate.
-train_batch_size: 32768
-learning_rate: 0.008
+# The paper takes 128 positives a step. This takes 2,048, at the same rate.
+train_batch_size: 8192
+learning_rate: 0.001
 init: uniform
 learner: amsgrad
 betas: [0.5, 0.99]

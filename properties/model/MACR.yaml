@@ -8,6 +8,7 @@ user_branch: true
 mlp_hidden_size: []
 dropout_prob: 0.0
 broadcast_loss: false
+stopping_step: 10  # Its gates learn slowly, and the score wavers as c moves.
 per_backbone:
-  MF: {score: cosine, cosine_scale: 6, init_scale: 0.1, learning_rate: 0.012, decay_per_row: 1.0}
+  MF: {init_scale: 0.1}
   LightGCN: {decay_per_row: 0.02}

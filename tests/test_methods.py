@@ -103,6 +103,18 @@ def test_dice():
         assert scores(model) == expected
 
 
+@pytest.mark.parametrize(("name", "power"), [("L1", 1), ("L2", 2)])
+def test_dices_discrepancy_has_the_gradient_of_its_formula(name, power):
+    torch.manual_seed(0)
+    vectors = torch.randn(7, 2, 3, requires_grad=True)
+    gap = (vectors[:, 0] - vectors[:, 1]).abs() ** power
+    ours, plain = (
+        tiny("DICE", [[1, 1]], [[1, 1]], dis_loss=name).discrepancy(vectors, 3),
+        -gap[:3].mean() - gap[3:].mean(),
+    )
+    assert_close((ours, *torch.autograd.grad(ours, vectors)), (plain, *torch.autograd.grad(plain, vectors)))
+
+
 def test_dices_margin_shrinks_with_the_curriculum(clicks):
     trainer, train, *_ = build("DICE", clicks, epochs=3, decay=0.5)
     trainer.fit(train, saved=False)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow
 import torch
 from pandas.api.types import union_categoricals
 from recbole.data.dataset import Dataset as RecBoleDataset
@@ -26,6 +27,7 @@ logger = logging.getLogger(__name__)
 def prepare_rows(config: Config) -> Rows:
     is_split = config.source.kind == "parts"
     frame = _read_parts(config) if is_split else _read_whole(config)
+    pyarrow.default_memory_pool().release_unused()  # Arrow would keep the memory of the file's text for itself.
     logger.info("Read %s rows from %s.", f"{len(frame):,}", config.dataset)
     frame = keep(frame, frame.pop("wanted").to_numpy(), "outside val_interval")
     for name in ("user", "item"):  # Sorted ids make every later step independent of the order of the rows.
@@ -37,6 +39,7 @@ def prepare_rows(config: Config) -> Rows:
     kept = cleaning.in_core(frame, counted.to_numpy(), config)
     frame = keep(frame, kept, "outside user_inter_num_interval, item_inter_num_interval or user_sample")
     rows = _to_rows(frame)
+    del frame, counted, kept
     rng = np.random.default_rng(config["split_seed"])
     rows = _complete_parts(rows, config, rng) if is_split else _split(rows, config, rng)
     logger.info(

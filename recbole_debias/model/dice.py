@@ -43,7 +43,7 @@ class DICE(EmbeddingModel):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         config = self.config
         interest, conformity = batch.margins()
-        counts = self.popularity[batch.item_ids]
+        counts = self.popularity.take(batch.item_ids)
         m = (counts[1:] > counts[0]).float()
         terms = {
             "click": log_loss(interest + conformity).mean(),
@@ -61,12 +61,17 @@ class DICE(EmbeddingModel):
             places = [random_places(*side, self.config["dcor_rows"], self.device) for side in sides]
             users, items = vectors.index_select(0, torch.cat(places)).split([len(side) for side in places])
             return distance_correlation(users) + distance_correlation(items)
-        interest, conformity = vectors.unbind(1)
-        gap = interest - conformity
-        users, items = (
-            (gap.abs() if self.config["dis_loss"] == "L1" else gap.square()).sum(1).split([n_users, len(gap) - n_users])
-        )
-        return -(users.mean() + items.mean()) / gap.shape[1]
+        interest, conformity = vectors.detach().unbind(1)
+        # With g = X - Y, mean|g| = <g, sign g> / size and mean g² = <g, g> / size. Held constant, the second factor is
+        # the gradient (half of it for L2), so one inner product replaces a chain of passes over the batch's vectors.
+        slope = torch.empty_like(vectors)
+        gap = torch.sub(conformity, interest, out=slope[:, 0])
+        is_l1 = self.config["dis_loss"] == "L1"
+        for side in (gap.sign_() if is_l1 else gap).split([n_users, len(gap) - n_users]):
+            side /= side.numel()
+        torch.neg(gap, out=slope[:, 1])
+        value = vectors.flatten() @ slope.flatten()
+        return value if is_l1 else 2 * value - value.detach()
 
     def factors(self, users: Tensor, items: Tensor, choices: Choices) -> tuple[Tensor, Tensor]:
         used = {"both": [1, 1], "interest": [1, 0], "conformity": [0, 1]}[self.config["rank_by"]]

@@ -18,7 +18,7 @@ from recbole_debias.storage import atomic
 logger = logging.getLogger(__name__)
 
 _STARTS_A_FORMULA = r"^\s*[=+\-@]"
-_HARMLESS = r"^([+\-@][\pL\pN_.]*|[+\-][\d.]+[eE][+\-]?\d+)$"  # A signed number or one word: nothing to calculate.
+_HARMLESS = r"^([+\-@][\pL\pN_.]*|[+\-][\d.]+([eE][+\-]?\d+|%))$"  # A signed number or one word: nothing to calculate.
 
 
 def _is_text(column: pa.ChunkedArray) -> bool:

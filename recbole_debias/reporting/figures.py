@@ -142,7 +142,7 @@ def causes_map(findings: Findings) -> Figure | None:
     third = places * 3 // len(order)
     figure, panels = _canvas(2 * len(mapped), 3.6 / len(mapped) ** 0.5)
     for axes, ((name, causes), cause) in zip(panels, itertools.product(mapped, range(2)), strict=True):
-        embedder = TSNE(perplexity=min(30, len(places) / 4), max_iter=300, init="random", random_state=0)
+        embedder = TSNE(perplexity=min(30, len(places) / 4), max_iter=500, init="random", random_state=0)
         points = embedder.fit_transform(causes[order[places], cause])
         for number, label in enumerate(("head", "middle", "tail")):
             axes.scatter(*points[third == number].T, s=7, label=label)

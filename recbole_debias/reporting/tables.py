@@ -81,7 +81,7 @@ def sample_users(findings: Findings, count: int = 3, length: int = 10) -> list[d
     for user in np.random.default_rng(0).choice(users := np.unique(first.users), min(count, len(users)), replace=False):
         history = rows.item[rows.likes(Part.TRAIN) & (rows.user == user)]
         columns = {f"History ({len(history)} items)": [describe(item) for item in history[:length]]}
-        for method in findings.methods[:6]:
+        for method in findings.methods:
             for query in np.flatnonzero(method.lists.users == user)[:1]:
                 listed = zip(method.lists.items[query, :length], method.lists.hits[query], strict=False)
                 columns[method.name] = [describe(item, hit) for item, hit in listed if item]

@@ -1,8 +1,10 @@
 """The report's opening, in plain words."""
 
+import numpy as np
+
 from recbole_debias.evaluator import bias
 from recbole_debias.reporting.findings import Findings
-from recbole_debias.reporting.statistics import LEVEL, Difference
+from recbole_debias.reporting.statistics import LEVEL, Difference, paired_p
 
 
 def verdict(findings: Findings, differences: dict[str, Difference]) -> list[str]:
@@ -31,6 +33,11 @@ def _about_the_runs(findings: Findings, differences: dict[str, Difference]) -> l
         ]
     else:
         lines = [f"{best.name} {'is the most accurate, with' if len(findings.methods) > 1 else 'has'} a {score}."]
+    others = [one for one in findings.methods if one is not best and np.array_equal(one.lists.users, lists.users)]
+    if others:
+        second = max(others, key=lambda method: method.scores(metric).mean())
+        if paired_p(np.mean(best.by_user, 0), np.mean(second.by_user, 0)) * len(others) >= LEVEL:
+            lines.append(f"{second.name} is not clearly behind it, at {second.scores(metric).mean():.4f}.")
     groups: dict[str, list[str]] = {}
     for name, found in differences.items():
         outcome = (

@@ -55,6 +55,18 @@ def _import_metrics_without_sklearn() -> None:
         del sys.modules["sklearn.metrics"]
 
 
+def find_model(name: str) -> Any:
+    """Importing RecBole's sequential models turns torch's anomaly detection on, which slows all training severalfold."""
+    import torch
+    from recbole.utils import get_model
+
+    was_on = torch.is_anomaly_enabled()
+    try:
+        return get_model(name)
+    finally:
+        torch.set_anomaly_enabled(was_on)
+
+
 class _Silent:
     def __getattr__(self, name: str) -> Callable[..., None]:
         return lambda *args, **kwargs: None

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import recbole.utils
-
+from recbole_debias.compat import find_model
 from recbole_debias.plugin import register
 from recbole_debias.trainer.trainer import trainer_class as get_trainer
 
@@ -12,4 +11,4 @@ __all__ = ["get_model", "get_trainer"]
 
 def get_model(model_name: str) -> Any:
     register()
-    return recbole.utils.get_model(model_name)
+    return find_model(model_name)

@@ -43,6 +43,11 @@ def test_importing_the_package_and_asking_for_help_load_nothing_heavy():
     assert "--dataset" in subprocess.check_output([sys.executable, ROOT / "run_recbole_debias.py", "--help"], text=True)
 
 
+def test_a_stock_sequential_model_leaves_anomaly_detection_off():
+    code = "import torch, recbole_debias.config as c; c.Config('SASRec'); assert not torch.is_anomaly_enabled()"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_no_recbole_name_is_shadowed():
     stock = {path.stem.lower() for path in (RECBOLE / "model").rglob("*.py")}
     assert not stock & {name.lower() for name in [*shipped("model"), *aliases()]}

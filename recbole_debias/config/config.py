@@ -14,7 +14,7 @@ from recbole.evaluator import smaller_metrics
 from recbole.utils import EvaluatorType, InputType, ModelType, get_model
 
 import recbole_debias
-from recbole_debias.compat import NO_CACHE_FILE
+from recbole_debias.compat import NO_CACHE_FILE, find_model
 from recbole_debias.config import layers
 from recbole_debias.config.checking import check, check_metrics
 from recbole_debias.config.files import PROPERTIES, RECBOLE, read_settings, shipped
@@ -104,7 +104,7 @@ class Config(RecBoleConfig):
     def _find_model(self) -> Any:
         stock = [path.stem for path in (RECBOLE / "properties" / "model").glob("*.yaml")]
         try:
-            model_class = get_model(self.model)
+            model_class = find_model(self.model)
         except (ValueError, AttributeError, ImportError) as error:
             if self.model in stock:
                 raise InputError(f"RecBole cannot load {self.model}: {error}") from None

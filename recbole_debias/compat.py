@@ -56,7 +56,7 @@ def _import_metrics_without_sklearn() -> None:
 
 
 def find_model(name: str) -> Any:
-    """Importing RecBole's sequential models turns torch's anomaly detection on, which slows all training severalfold."""
+    """Importing RecBole's sequential models turns torch's anomaly detection on, which slows all training."""
     import torch
     from recbole.utils import get_model
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import QUICK, same_weights, walks, write_parts
+from helpers import QUICK, ROOT, same_weights, walks, write_parts
 
 import recbole_debias
 from recbole_debias import InputError
@@ -134,6 +134,13 @@ def test_a_damaged_folder_names_the_file(clicks, name, harm):
     path.unlink() if harm == "deleted" else path.write_bytes(content[:-9] if harm == "cut" else altered)
     with pytest.raises(InputError, match=f"damaged.*{name}|{name}.*damaged"):
         recbole_debias.evaluate("run")
+
+
+def test_a_run_of_format_1_opens_whole():
+    run = recbole_debias.load(ROOT / "tests" / "stored" / "format-1", use_gpu=False)
+    assert run.evaluate() == pytest.approx(run.result["test_result"], abs=1e-3)
+    expected = pd.read_csv(run.folder.path.with_suffix(".csv"))
+    pd.testing.assert_frame_equal(run.recommend(top=2), expected, check_dtype=False, atol=1e-4)
 
 
 def test_a_newer_format_is_refused():

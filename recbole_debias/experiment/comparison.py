@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -17,7 +17,7 @@ from recbole_debias.experiment.workers import run_all
 from recbole_debias.reporting import write_report
 from recbole_debias.storage import new_folder
 from recbole_debias.terminal import logging_to_screen
-from recbole_debias.trainer.run_folder import LOCAL, PLACES
+from recbole_debias.trainer.run_folder import lasting
 from recbole_debias.trainer.study_folder import StudyFolder
 
 logger = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ def compare(
                     "settings": own,
                 }
         study = StudyFolder(first["output"] or new_folder(first["checkpoint_dir"], f"compare-{first['dataset']}"))
-        comparable = {folder: _lasting(run) for folder, run in runs.items()}
+        comparable = {folder: run | {"settings": lasting(run["settings"])} for folder, run in runs.items()}
         with study.open(
             "comparison", {"data": rows.fingerprint(), "list of runs": comparable}, first["resume"]
         ) as entries:
@@ -94,10 +94,3 @@ def compare(
                         logger.log(logging.ERROR if error else logging.INFO, "%s: %s", label, error or "finished")
             study.save()
             return write_report(study.path, study.path)
-
-
-def _lasting(run: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        **run,
-        "settings": {key: value for key, value in run["settings"].items() if key not in LOCAL | PLACES | {"dataset"}},
-    }

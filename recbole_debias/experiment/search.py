@@ -26,7 +26,7 @@ from recbole_debias.model.base import grid
 from recbole_debias.reporting import write_report
 from recbole_debias.storage import atomic, new_folder
 from recbole_debias.terminal import logging_to_screen
-from recbole_debias.trainer.run_folder import LOCAL, PLACES
+from recbole_debias.trainer.run_folder import LOCAL, lasting
 from recbole_debias.trainer.study_folder import StudyFolder
 
 logger = logging.getLogger(__name__)
@@ -66,8 +66,7 @@ def tune(
         study = StudyFolder(
             config["output"] or new_folder(config["checkpoint_dir"], f"tune-{config['model']}-{config['dataset']}")
         )
-        lasting = {key: value for key, value in shared.items() if key not in LOCAL | PLACES | {"dataset"}}
-        plan = {"data": rows.fingerprint(), "settings": lasting, "space": dimensions, "search": options}
+        plan = {"data": rows.fingerprint(), "settings": lasting(shared), "space": dimensions, "search": options}
         with study.open("search", plan, config["resume"]) as entries:
 
             def keep(entry: Entry) -> None:

@@ -66,9 +66,8 @@ def shared_settings(
 ) -> tuple[Config, dict[str, Any]]:
     """The config, and the few settings that rebuild it anywhere while leaving the other defaults open."""
     config = Config(model, dataset, files, given)
-    named = {key for layer in given_settings(files, given) for key in layer}
-    settings = {key: value for key, value in config.settings.items() if key in named | SHARED}
     asked = layers.merge(*given_settings(files, given))
+    settings = {key: value for key, value in config.settings.items() if key in asked or key in SHARED}
     if isinstance(asked.get("train_neg_sample_args"), dict):
         settings["train_neg_sample_args"] = asked["train_neg_sample_args"]
     settings |= {"model": model or asked.get("model", config["model"]), "dataset": config.dataset}

@@ -18,7 +18,7 @@ from recbole_debias.config.schema import Candidates, Count, Positive, Weight
 from recbole_debias.data import Dataset
 from recbole_debias.kernels.gather_dot import gather_dot
 from recbole_debias.model.base import Choices
-from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings
+from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
 from recbole_debias.model.losses import info_nce, log_loss
 
 _ADJUSTMENT = 0.01
@@ -29,7 +29,7 @@ class CD2AN(EmbeddingModel):
         aux_weight: Weight = Field(description="Weight of the separation, alignment and co-click losses.")
         contrast_temperature: Positive = Field(description="Temperature of the co-click loss.")
         contrast_rows: Count = Field(description="Rows of a batch that the co-click loss compares.")
-        reg_weight: Weight = Field(description="λ, on the squared norms of a batch's vectors before propagation.")
+        reg_weight: NormWeight
         biased_share: Candidates = Field(description="a: one value, or candidates.")
 
     ranking_settings = ("biased_share",)

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from recbole_debias.config import Config
 from recbole_debias.config.schema import Count, Weight
 from recbole_debias.data import Dataset
-from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings
+from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
 from recbole_debias.model.losses import log_loss
 
 
@@ -24,7 +24,7 @@ class DENS(EmbeddingModel):
     class Settings(EmbeddingSettings):
         gamma: Weight = Field(description="Weight of the loss that trains the gates.")
         warmup: Count = Field(description="Epochs over which ρ grows from 0 to 1.")
-        reg_weight: Weight = Field(description="λ, on the squared norms of a batch's vectors before propagation.")
+        reg_weight: NormWeight
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)

@@ -20,7 +20,7 @@ from recbole_debias.config import Config
 from recbole_debias.config.schema import Candidates, Count, Number, Positive, Share, Weight
 from recbole_debias.data import Dataset
 from recbole_debias.model.base import Choices
-from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings
+from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
 from recbole_debias.model.losses import log_loss, random_places, softmax_loss
 
 
@@ -38,7 +38,7 @@ class DTDN(EmbeddingModel):
         head_items: Share = Field(description="The share of items, most popular first, that transfer calls the head.")
         selector_shift: Number = Field(description="Lower discounts doubtful positives more.")
         sign_weight: Weight = Field(description="Weight, within disentangling, of interference following popularity.")
-        reg_weight: Weight = Field(description="λ, on the squared norms of a batch's vectors before propagation.")
+        reg_weight: NormWeight
         scalars: Literal["none", "j", "all"] = Field(
             description="Whose interference is a scalar: the negative's, or all."
         )

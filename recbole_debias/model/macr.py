@@ -13,7 +13,7 @@ from recbole_debias.config.schema import Candidates, Count, Fraction, Weight
 from recbole_debias.data import Dataset
 from recbole_debias.errors import require_memory
 from recbole_debias.model.base import Choices
-from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings
+from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
 from recbole_debias.model.losses import log_loss, signs
 
 
@@ -22,7 +22,7 @@ class MACR(EmbeddingModel):
         c: Candidates = Field(description="The counterfactual match: one value, or candidates.")
         item_loss_weight: Weight = Field(description="α, the weight of the item branch's own loss.")
         user_loss_weight: Weight = Field(description="β, the weight of the user branch's own loss.")
-        reg_weight: Weight = Field(description="λ, on the squared norms of a batch's vectors before propagation.")
+        reg_weight: NormWeight
         item_branch: bool = Field(description="Off sets σ(a) to 1.")
         user_branch: bool = Field(description="Off sets σ(b) to 1.")
         mlp_hidden_size: list[Count] = Field(description="Layer sizes of a branch; a last, linear one of 1 is implied.")

@@ -18,7 +18,7 @@ from recbole_debias.data.batches import ROW
 from recbole_debias.data.rows import Part
 from recbole_debias.errors import InputError
 from recbole_debias.model.base import Choices
-from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings
+from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
 from recbole_debias.model.losses import log_loss
 
 
@@ -30,7 +30,7 @@ class PDA(EmbeddingModel):
             description="How to rank: one of them, or both as candidates."
         )
         pscore_method: Literal["item"] = Field(description="Popularity is always by item.")
-        reg_weight: Weight = Field(description="λ, on the squared norms of a batch's vectors before propagation.")
+        reg_weight: NormWeight
 
     ranking_settings = ("predict_method",)
 

@@ -6,8 +6,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from recbole_debias.config.schema import Weight
-from recbole_debias.model.embedding import Batch
+from recbole_debias.model.embedding import Batch, NormWeight
 from recbole_debias.model.losses import labels, log_loss
 from recbole_debias.model.propensity import PropensityModel, PropensitySettings
 
@@ -17,7 +16,7 @@ class REL_MF(PropensityModel):
         loss_choice: Literal[0, 1] = Field(
             description="0: the paper's log loss, unbounded below. 1: its code's squares."
         )
-        reg_weight: Weight = Field(description="λ, on the squared norms of a batch's vectors before propagation.")
+        reg_weight: NormWeight
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         [scores] = batch.scores()

@@ -1,6 +1,7 @@
 """The run folder: everything needed to resume, evaluate or serve a run, wherever it is moved."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -27,7 +28,12 @@ Stage = Literal["measured", "refit"]
 # Settings about this machine and this call. They may differ when a run is resumed or loaded.
 LOCAL = {"threads", "use_gpu", "gpu_id", "output", "checkpoint_dir", "resume", "show_progress", "state", "log_wandb"}
 # The rows themselves are compared, so it does not matter where they are read from.
-PLACES = {"data_path", "download_url", "item_file"}
+_PLACES = {"dataset", "data_path", "download_url", "item_file"}
+
+
+def lasting(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that must be the same when a run or a study is resumed."""
+    return {key: value for key, value in settings.items() if key not in LOCAL | _PLACES}
 
 
 class RunFolder:
@@ -83,8 +89,8 @@ class RunFolder:
     def _check_unchanged(self, config: Config, rows: Rows) -> None:
         record = self.record()
         then, now = {"model": record["model"], **record["settings"]}, {"model": config["model"], **config.settings}
-        for key in then:
-            if key not in LOCAL | PLACES and then[key] != now.get(key):
+        for key in lasting(then):
+            if then[key] != now.get(key):
                 raise InputError(f"Cannot resume {self.path}: '{key}' was {then[key]!r} and is now {now.get(key)!r}.")
         if record["fingerprint"] != rows.fingerprint():
             raise InputError(f"Cannot resume {self.path}: the data has changed since the run began.")

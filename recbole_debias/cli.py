@@ -221,8 +221,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = parser.parse_args(left)
         if args.command in ("run", "compare", "tune") and args.output:
             settings["output"] = args.output
-        # OpenMP's idle threads spin for long, which makes a run many times slower once another job wants a core.
-        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
         gc.disable()  # Collecting while torch and pandas are imported frees nothing and takes a fifth of the time.
         try:
             recbole_debias.register()

@@ -1,11 +1,9 @@
-import os
 import socket
 
 import pytest
 
 import recbole_debias
 
-os.environ.setdefault("GOMP_SPINCOUNT", "10000")  # As the command does, before torch is imported.
 recbole_debias.register()
 
 

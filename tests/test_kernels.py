@@ -8,10 +8,14 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from recbole_debias.kernels.adam import AdamState, AdamStep, adam_rows, adam_rows_torch
+from recbole_debias.kernels.attention import attend, attend_torch
+from recbole_debias.kernels.cause_gap import cause_gap, cause_gap_torch
 from recbole_debias.kernels.distinct import distinct
 from recbole_debias.kernels.gather_dot import gather_dot, gather_dot_torch
+from recbole_debias.kernels.log_partition import log_partition, log_partition_torch
 from recbole_debias.kernels.runtime import set_threads
 from recbole_debias.kernels.sparse import SparseMatrix
+from recbole_debias.kernels.take_rows import take_rows
 from recbole_debias.kernels.top_k import top_k, top_k_torch
 from recbole_debias.trainer.optimizer import RowAdam
 
@@ -67,9 +71,54 @@ def test_sparse_products_match_dense(seed, depth):
 
 
 @quick
-@given(st.lists(st.integers(0, 30), min_size=1, max_size=60))
+@given(st.lists(st.integers(0, 127), min_size=1, max_size=200))
 def test_distinct_matches_unique(ids):
-    assert_close(distinct(torch.tensor(ids), 31), torch.unique(torch.tensor(ids), return_inverse=True))
+    assert_close(distinct(torch.tensor(ids), 128), torch.unique(torch.tensor(ids), return_inverse=True))
+
+
+@quick
+@given(seeds, st.integers(1, 20), st.integers(1, 70))
+def test_take_rows_matches_indexing(seed, count, size):
+    torch.manual_seed(seed)
+    table, rows = torch.randn(20, size), torch.randperm(20)[:count]
+    value, gradient = value_and_gradient(lambda x: take_rows(x, rows, True), table)
+    assert gradient._nnz() == count
+    assert_close((value, gradient.to_dense()), value_and_gradient(lambda x: x[rows], table))
+
+
+@quick
+@given(seeds, st.integers(1, 70), st.sampled_from([1, 2]))
+def test_cause_gap_matches_torch(seed, size, power):
+    torch.manual_seed(seed)
+    vectors = torch.randn(6, 2, size).round(decimals=1)  # Some gaps are 0, where |x| has no slope.
+    assert_close(*(value_and_gradient(lambda x, f=f: f(x, power), vectors) for f in (cause_gap, cause_gap_torch)))
+
+
+@pytest.mark.parametrize(("bfloat16", "scale", "tolerance"), [(False, 1, 1e-4), (False, 30, 1e-3), (True, 0.5, 0.02)])
+def test_log_partition_matches_torch_over_several_blocks(monkeypatch, bfloat16, scale, tolerance):
+    monkeypatch.setattr("recbole_debias.kernels.log_partition._CELLS_A_BLOCK", 1)
+    torch.manual_seed(0)
+    both, weights = scale * torch.randn(200, 8), torch.rand(150)
+    expected = value_and_gradient(lambda x: log_partition_torch(x[:150], x[150:], weights), both)
+    with torch.autocast("cpu", enabled=bfloat16):
+        found = value_and_gradient(lambda x: log_partition(x[:150], x[150:], weights), both)
+    assert_close(found, expected, atol=tolerance * scale, rtol=tolerance)
+
+
+@quick
+@given(seeds, st.lists(st.integers(1, 6), min_size=1, max_size=8).map(sorted), st.booleans())
+def test_attention_matches_one_sequence_at_a_time(seed, lengths, last_only):
+    torch.manual_seed(seed)
+    qkv, ends = torch.randn(3, sum(lengths), 2, 4), torch.tensor(lengths).cumsum(0) - 1
+    asked = ends if last_only else slice(None)
+
+    def one_by_one(x):
+        pieces = (piece.transpose(1, 2) for piece in x.split(lengths, 1))
+        return torch.cat([((q @ k.mT / 2).softmax(2) @ v).transpose(0, 1) for q, k, v in pieces])[asked]
+
+    for form in (attend, attend_torch):
+        found = value_and_gradient(lambda x, f=form: f(x[0][asked], x[1], x[2], torch.tensor(lengths), 0), qkv)
+        assert_close(found, value_and_gradient(one_by_one, qkv), atol=1e-4, rtol=1e-4)
 
 
 @quick
@@ -107,12 +156,13 @@ def test_adam_on_rows_matches_sparse_adam_and_a_dense_average(form):
     assert_close(state.average, average, atol=1e-4, rtol=1e-4)
 
 
-def test_row_adam_on_dense_gradients_is_adam_and_puts_the_weights_back():
+@pytest.mark.parametrize("is_table", [False, True])
+def test_row_adam_on_dense_gradients_is_adam_and_puts_the_weights_back(is_table):
     torch.manual_seed(0)
     set_threads(2)
     ours, reference = torch.nn.Linear(4, 3), torch.nn.Linear(4, 3)
     reference.load_state_dict(ours.state_dict())
-    row_adam = RowAdam(ours.parameters(), 0.01, (0.9, 0.999), 0.05)
+    row_adam = RowAdam(ours.parameters(), [ours.weight] * is_table, 0.01, (0.9, 0.999), 0.05)
     row_adam.keep, average = 0.5, ours.weight.detach().clone()
     adam = torch.optim.Adam(reference.parameters(), 0.01, weight_decay=0.05)
     for inputs in torch.randn(5, 6, 4):

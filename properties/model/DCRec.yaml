@@ -15,6 +15,7 @@ weight_mean: 0.5
 use_user_contrast: true
 use_item_contrast: true
 use_conformity: true
+use_bfloat16: true
 
 epochs: 60
 stopping_step: 2

@@ -51,6 +51,7 @@ Intervals = Annotated[str, AfterValidator(_check_intervals)]
 Listed = BeforeValidator(_as_list)
 Names = Annotated[list[str], Listed]
 Candidates = Annotated[list[Weight], Listed, Field(min_length=1)]
+Bfloat16 = Annotated[bool, Field(description="Train with bfloat16 matrix products, on a CPU that has them.")]
 
 SPLIT_SHARES = {"IS": 3, "DICE": 4, "MACR": 3, "RS": 3}
 

@@ -68,6 +68,8 @@ class PairBatches(Batches):
         user, item = self.dataset.uid_field, self.dataset.iid_field
         negative = self.config["NEG_PREFIX"] + item
         for places in self._shuffled():
+            if places.is_cpu:
+                places.numpy().sort()  # Rows are stored by user, so the step then walks through memory in order.
             row = places if self.size == len(self.pairs) else self.usable[places]
             users, items = self.pairs.index_select(0, row).long().unbind(1)
             yield Interaction({user: users, item: items, negative: negatives.index_select(0, row).long(), ROW: row})

@@ -142,9 +142,8 @@ def _complete_parts(rows: Rows, config: Config, rng: np.random.Generator) -> Row
         return replace(rows, method="already split files")
     if config.is_sequential:
         assert rows.time is not None
-        user = rows.user[train]
-        is_last = splits.rank_within(user, -rows.time[train]) == 0
-        cut, rule = np.flatnonzero(is_last & (np.bincount(user)[user] > 1)), "each user's last training item"
+        cut = splits.last_event_cut(rows.user[train], rows.time[train], args["valid_share"], rng)
+        rule = f"the last training item of {len(cut):,} users"
     else:
         cut = splits.validation_cut(rows.user[train], rows.item[train], args["valid_share"], args["valid_quota"], rng)
         rule = "cut from training, evenly over items"

@@ -6,6 +6,8 @@ import numpy as np
 
 from recbole_debias.data.rows import Part
 
+_ENOUGH_USERS = 2000  # To tell one epoch from another.
+
 
 def rank_within(groups: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """Each row's place, from 0, among the rows of its group when they are sorted by key."""
@@ -108,3 +110,9 @@ def validation_cut(
     keys[(rank >= quota) | (rank >= np.bincount(item)[item] // 2)] = np.inf
     keys[_is_highest(user, keys)] = np.inf
     return _smallest(keys, max(1, round(share * len(item))))
+
+
+def last_event_cut(user: np.ndarray, time: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """The last rows of some users. The others keep theirs, as the latest rows say most about what comes next."""
+    last = np.flatnonzero((rank_within(user, -time) == 0) & (np.bincount(user)[user] > 1))
+    return np.sort(rng.permutation(last)[: max(_ENOUGH_USERS, round(share * len(last)))])

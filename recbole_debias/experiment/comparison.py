@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from recbole_debias.config import layers
+from recbole_debias.config import Config, layers
 from recbole_debias.config.config import Data, Files, given_settings
 from recbole_debias.data.prepare import log_split, prepare_rows, thin_intervened
 from recbole_debias.errors import InputError, nearest
@@ -50,8 +50,8 @@ def compare(
         baseline = baseline or ("Vanilla" if "Vanilla" in names else names[0])
         if baseline not in names:
             raise InputError(f"The baseline '{baseline}' is not among the runs. {nearest(baseline, names)}")
-        first["keep_intervened"] = 1.0
-        rows = prepare_rows(first)
+        whole = first.settings | {"model": first["model"], "dataset": first.dataset, "keep_intervened": 1}
+        rows = prepare_rows(Config(None, dataset, None, whole))
         log_split(rows)
         thinned = {
             share: thin_intervened(rows, share, first["split_seed"])

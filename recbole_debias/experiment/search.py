@@ -21,7 +21,7 @@ from recbole_debias.data.prepare import log_split, prepare_rows
 from recbole_debias.data.rows import Rows
 from recbole_debias.errors import InputError
 from recbole_debias.experiment.ray_runtime import job_resources, ray_session
-from recbole_debias.experiment.workers import SCORE, SHARED, describe, run_all, shared_settings, trial
+from recbole_debias.experiment.workers import SCORE, check_searchable, describe, run_all, shared_settings, trial
 from recbole_debias.model.base import grid
 from recbole_debias.reporting import write_report
 from recbole_debias.storage import atomic, new_folder
@@ -104,11 +104,8 @@ def _space(space: Any, config: Config, shared: Mapping[str, Any]) -> Space:
         dimensions = space_from(space) if isinstance(space, Mapping) else read_space(os.fspath(space))
     if not dimensions:
         raise InputError("The search space is empty.")
+    check_searchable(dimensions)
     for name, (kind, values) in dimensions.items():
-        if name.partition(".")[0] in SHARED | LOCAL | {"model"}:
-            raise InputError(
-                f"'{name}' cannot be searched: all trials share one model, one split and one way of scoring."
-            )
         for value in values if kind == "choice" else values[:2]:
             Config(config_dict=layers.merge(shared, layers.normalise({name: value})))
     return dimensions

@@ -4,7 +4,7 @@ import gc
 import tempfile
 import time
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +22,17 @@ from recbole_debias.quick_start import train_and_test
 from recbole_debias.storage import atomic
 from recbole_debias.terminal import logging_to_screen
 from recbole_debias.trainer import build_trainer
-from recbole_debias.trainer.run_folder import RunFolder
+from recbole_debias.trainer.run_folder import LOCAL, RunFolder
 
 SCORE = "valid_score"
 # Runs that are compared share one split and one way of scoring, so they cannot differ in these.
 SHARED = {*DataSettings.model_fields, *EvaluationSettings.model_fields, "dataset"} - {"MAX_ITEM_LIST_LENGTH"}
+
+
+def check_searchable(names: Iterable[str]) -> None:
+    for name in names:
+        if name.partition(".")[0] in SHARED | LOCAL | {"model"}:
+            raise InputError(f"'{name}' cannot be searched: all trials share one model, split and way of scoring.")
 
 
 def describe(error: BaseException) -> str:
@@ -46,8 +52,7 @@ def trial(point: Mapping[str, Any], settings: Mapping[str, Any], rows: Rows) -> 
 
     gc.collect()  # The worker is reused, and the last trial's trainer is in a reference cycle.
     started, point = time.perf_counter(), layers.normalise(point)
-    for key in point.keys() & SHARED:
-        raise InputError(f"'{key}' cannot be searched: all trials share one split and one way of scoring.")
+    check_searchable(point)
     config = _on_this_worker(layers.merge(settings, point))
     dataset = Dataset(config, rows)
     train = train_loader(config, dataset.only(Part.TRAIN))

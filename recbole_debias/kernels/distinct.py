@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from numba.cpython.unsafe.numbers import trailing_zeros
 from torch import Tensor
 
 from recbole_debias.kernels.runtime import array, serial
@@ -17,18 +18,18 @@ def distinct(ids: Tensor, limit: int) -> tuple[Tensor, Tensor]:
 
 @serial
 def _distinct(ids: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
-    place = np.zeros(limit, np.int32)
+    one, present = np.uint64(1), np.zeros(limit // 64 + 1, np.uint64)
     for value in ids:
         if not 0 <= value < limit:
             raise IndexError("id out of range")
-        place[value] = 1
-    values = np.empty(len(ids) + 1, np.int64)
-    count = 0
-    for value in range(limit):
-        present = place[value]
-        place[value] = count
-        values[count] = value
-        count += present
+        present[value >> 6] |= one << np.uint64(value & 63)
+    values, place, count = np.empty(len(ids), np.int64), np.empty(limit, np.int32), 0
+    for word, bits in enumerate(present):
+        while bits:
+            value = 64 * word + np.int64(trailing_zeros(bits))
+            values[count], place[value] = value, count
+            bits &= bits - one
+            count += 1
     inverse = np.empty(len(ids), np.int64)
     for n in range(len(ids)):
         inverse[n] = place[ids[n]]

@@ -46,9 +46,9 @@ class _GatherDot(torch.autograd.Function):
 def _forward(vectors: np.ndarray, users: np.ndarray, items: np.ndarray, scores: np.ndarray) -> None:
     _, causes, size = vectors.shape
     for b in prange(len(users)):
-        user = users[b]
+        user = np.uint64(users[b])
         for k in range(len(items)):
-            item = items[k, b]
+            item = np.uint64(items[k, b])
             for cause in range(causes):
                 total = np.float32(0)
                 for d in range(size):
@@ -61,14 +61,16 @@ def _backward(
     vectors: np.ndarray, users: np.ndarray, items: np.ndarray, upstream: np.ndarray, gradient: np.ndarray, workers: int
 ) -> None:
     _, causes, size = vectors.shape
-    # A job owns one side (users or items) of one cause, for a residue class of rows.
-    classes = max(1, workers // (2 * causes))
-    for job in prange(classes * causes * 2):
-        residue, cause, to_user = job // (2 * causes), job // 2 % causes, job % 2 == 0
+    # A job owns one side, users or items, for a residue class of rows.
+    classes = max(1, workers // 2)
+    for job in prange(2 * classes):
         for b in range(len(users)):
+            user = np.uint64(users[b])  # Unsigned, an index needs no check for counting from the end.
             for k in range(len(items)):
-                target, source = (users[b], items[k, b]) if to_user else (items[k, b], users[b])
-                if classes == 1 or target % classes == residue:
-                    weight = upstream[cause, k, b]
-                    for d in range(size):
-                        gradient[target, cause, d] += weight * vectors[source, cause, d]
+                item = np.uint64(items[k, b])
+                target, source = (user, item) if job % 2 == 0 else (item, user)
+                if classes == 1 or np.int64(target) % classes == np.int64(job) // 2:
+                    for cause in range(causes):
+                        weight = upstream[cause, k, b]
+                        for d in range(size):
+                            gradient[target, cause, d] += weight * vectors[source, cause, d]

@@ -6,6 +6,9 @@ from typing import Any
 import numba
 import numpy as np
 import torch
+from llvmlite import binding, ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 # Full fastmath would assume that no value is NaN or infinite; masks and the NaN check rely on both.
 _OPTIONS: dict[str, Any] = {
@@ -19,6 +22,8 @@ parallel: Callable[[Callable[..., Any]], Any] = numba.njit(parallel=True, **_OPT
 prange: Any = numba.prange
 
 _DEFAULT_THREADS = torch.get_num_threads()
+_HAS_BFLOAT16 = any(binding.get_host_cpu_features().get(name) for name in ("avx512bf16", "amx-bf16"))
+AHEAD = 4  # Rows between the one that is prefetched and the one in work.
 
 
 def set_threads(count: int | None) -> None:
@@ -28,10 +33,34 @@ def set_threads(count: int | None) -> None:
     torch.set_num_threads(count)
 
 
+def bfloat16_products(wanted: bool) -> torch.autocast:
+    """Several times faster on a CPU that has the instructions. On any other they are emulated, so this does nothing."""
+    return torch.autocast("cpu", torch.bfloat16, enabled=wanted and _HAS_BFLOAT16)
+
+
 def threads() -> int:
     return torch.get_num_threads()
 
 
 def array(tensor: torch.Tensor) -> np.ndarray:
     """A contiguous NumPy view, so that each kernel is compiled for one layout only."""
-    return tensor.detach().contiguous().numpy()
+    return tensor.contiguous().numpy(force=True)
+
+
+@intrinsic
+def _prefetch(typing_context: Any, address: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        for_reading, keep_close, is_data = map(cgutils.int32_t, (0, 3, 1))
+        builder.call(hint, [builder.inttoptr(args[0], cgutils.voidptr_t), for_reading, keep_close, is_data])
+
+    return numba.void(numba.intp), build
+
+
+@numba.njit(inline="always")
+def prefetch(table: np.ndarray, row: int) -> None:
+    """Start loading a row that will be needed soon. Scattered rows are otherwise waited for one by one."""
+    start = np.intp(table.ctypes.data) + row * table.strides[0]
+    for offset in range(0, table.strides[0], 64):
+        _prefetch(start + offset)  # type: ignore[call-arg]

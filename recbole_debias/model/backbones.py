@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse as sp
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from recbole_debias.config import Config
 from recbole_debias.errors import require_memory
 from recbole_debias.kernels.dropout import dropout
 from recbole_debias.kernels.sparse import SparseMatrix
+from recbole_debias.kernels.take_rows import take_rows
 
 _COPIES = 10  # Weights, gradient, Adam's state, the average, the best epoch and a graph layer or two.
 
@@ -39,9 +39,7 @@ class MF(nn.Module):
 
     def forward(self, nodes: Tensor | None = None, predicted: Tensor | None = None) -> Tensor:
         """`[nodes, causes, d]` for distinct nodes, or for all. `predicted` are the training rows of this step."""
-        return self._finish(
-            self.table if nodes is None else F.embedding(nodes, self.table, sparse=self.sparse_gradient)
-        )
+        return self._finish(self.table if nodes is None else take_rows(self.table, nodes, self.sparse_gradient))
 
     def layers(self, nodes: Tensor, predicted: Tensor | None = None) -> Tensor:
         """`[layers, nodes, causes, d]`, whose mean is `forward`."""

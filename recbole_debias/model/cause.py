@@ -21,6 +21,7 @@ from recbole_debias.data.batches import ROW
 from recbole_debias.data.rows import Part
 from recbole_debias.data.splits import inverse_popularity_draw
 from recbole_debias.errors import InputError
+from recbole_debias.kernels.cause_gap import cause_gap
 from recbole_debias.kernels.gather_dot import gather_dot
 from recbole_debias.model.base import Choices
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings
@@ -76,8 +77,7 @@ class CausE(EmbeddingModel):
         either = batch.vectors.view(2 * len(batch.nodes), 1, -1)
         [scores] = gather_dot(either, 2 * batch.users + t * on_graph, 2 * batch.items + t)
         entropy = log_loss(signs(scores) * scores).mean(0)
-        control, treated = batch.vectors.unbind(1)
-        gap = (control - treated).square().mean(1)
+        gap = cause_gap(batch.vectors, 2)
         tie = gap[batch.users].mean() + gap[batch.items].mean() if on_graph else gap[batch.n_users :].mean()
         return {
             "normal": config["lambda_1"] * _mean_where(entropy, 1 - t),

@@ -19,7 +19,7 @@ from recbole_debias.data import Dataset
 from recbole_debias.kernels.gather_dot import gather_dot
 from recbole_debias.model.base import Choices
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
-from recbole_debias.model.losses import info_nce, log_loss
+from recbole_debias.model.losses import info_nce, log_loss, random_places
 
 _ADJUSTMENT = 0.01
 
@@ -71,7 +71,8 @@ class CD2AN(EmbeddingModel):
         clicked, anywhere = (
             torch.bincount(row, minlength=len(q)).to(q) @ q / len(row) for row in (places[0], places[-2])
         )
-        anchors, partners = q.index_select(0, places[[0, -1], : config["contrast_rows"]].flatten()).chunk(2)
+        some = random_places(0, len(batch.users), config["contrast_rows"], self.device)
+        anchors, partners = q.index_select(0, places[[0, -1]][:, some].flatten()).chunk(2)
         terms = {
             "bpr": log_loss(scores[:, :1] - scores[:, 1:]).mean((1, 2)).sum(),
             "separation": config["aux_weight"] * (separation[places[0]].mean() + separation[places[1:-2]].mean()) / 2,

@@ -18,13 +18,12 @@ from recbole.model.abstract_recommender import SequentialRecommender
 from torch import Tensor, nn
 
 from recbole_debias.config import Config
-from recbole_debias.config.schema import Count, Fraction, Positive, RecipeSettings, Weight
+from recbole_debias.config.schema import Bfloat16, Count, Fraction, Positive, RecipeSettings, Weight
 from recbole_debias.data import Dataset
-from recbole_debias.errors import require_memory
 from recbole_debias.kernels.dropout import dropout
 from recbole_debias.model.base import Choices, Model, Scorer
 from recbole_debias.model.item_graphs import ItemGraph, co_interaction_graph, transition_graph, transitions
-from recbole_debias.model.losses import info_nce
+from recbole_debias.model.losses import catalogue_loss, info_nce
 from recbole_debias.model.sequence_encoder import SequenceEncoder
 
 
@@ -47,6 +46,7 @@ class DCRec(Model, SequentialRecommender):
         use_user_contrast: bool = Field(description="The loss between the sequence and the transition graph.")
         use_item_contrast: bool = Field(description="The loss between the two graphs.")
         use_conformity: bool = Field(description="Off weights both losses by 1 and drops the KL term.")
+        use_bfloat16: Bfloat16
 
         @model_validator(mode="after")
         def _heads_fit(self) -> "DCRec.Settings":
@@ -59,13 +59,7 @@ class DCRec(Model, SequentialRecommender):
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
         self.attach(config, dataset)
-        size, batch = (
-            config["hidden_size"],
-            config["train_batch_size"] or self.rows.train.nnz / config["steps_per_epoch"],
-        )
-        require_memory(
-            16 * min(batch, self.rows.train.nnz) * self.n_items, "A batch of DCRec's scores", "Lower train_batch_size."
-        )
+        size = config["hidden_size"]
         self.items, self.sequence = nn.Embedding(self.n_items, size), SequenceEncoder(config)
         self.graph_norm = nn.LayerNorm(size, config["layer_norm_eps"])
         self.attention = nn.Sequential(nn.Linear(size, size, bias=False), nn.Linear(size, 1, bias=False))
@@ -91,9 +85,9 @@ class DCRec(Model, SequentialRecommender):
         mixed = start.add(graph.matrix.with_values(messages).power_sum(start, 2), alpha=1 / 3)
         return self.graph_norm(mixed if items is None else mixed.index_select(0, items))
 
-    def logits(self, *views: Tensor) -> Tensor:
+    def fuse(self, *views: Tensor) -> Tensor:
         stacked = torch.stack(views)
-        return (self.attention(stacked).softmax(0) * stacked).sum(0) @ self.items.weight.T
+        return (self.attention(stacked).softmax(0) * stacked).sum(0)
 
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
         config, histories, lengths = self.config, interaction[self.ITEM_SEQ], interaction[self.ITEM_SEQ_LEN]
@@ -102,7 +96,10 @@ class DCRec(Model, SequentialRecommender):
         h = self.sequence(self.items.weight, histories.repeat(passes, 1), lengths.repeat(passes)).chunk(passes)
         all_x, z = self.encode(self.transition), self.encode(self.co_interaction, v)
         x = all_x.index_select(0, v)
-        terms = {"next item": F.cross_entropy(self.logits(h[0], x, z), interaction[self.POS_ITEM_ID])}
+        targets, each = interaction[self.POS_ITEM_ID], torch.arange(len(v), device=self.device)
+        terms = {
+            "next item": catalogue_loss(self.fuse(h[0], x, z), self.items.weight, each, targets, x.new_ones(len(v)))
+        }
         conformity = interest = x.new_ones(len(x))
         if config["use_conformity"] and (config["use_user_contrast"] or config["use_item_contrast"]):
             agreement = self.agreement(all_x, x, v, interaction[self.USER_ID])
@@ -138,7 +135,7 @@ class DCRec(Model, SequentialRecommender):
         def score(queries: Interaction) -> Tensor:
             histories, lengths = (queries[field].to(self.device) for field in (self.ITEM_SEQ, self.ITEM_SEQ_LEN))
             v = last_items(histories, lengths)
-            return self.logits(self.sequence(self.items.weight, histories, lengths), x[v], z[v])
+            return self.fuse(self.sequence(self.items.weight, histories, lengths), x[v], z[v]) @ self.items.weight.T
 
         return score
 

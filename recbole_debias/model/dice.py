@@ -13,6 +13,7 @@ from pydantic import BeforeValidator, Field
 from torch import Tensor
 
 from recbole_debias.config.schema import Count, Share, Weight
+from recbole_debias.kernels.cause_gap import cause_gap
 from recbole_debias.model.base import Choices
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings
 from recbole_debias.model.losses import log_loss, random_places
@@ -61,17 +62,8 @@ class DICE(EmbeddingModel):
             places = [random_places(*side, self.config["dcor_rows"], self.device) for side in sides]
             users, items = vectors.index_select(0, torch.cat(places)).split([len(side) for side in places])
             return distance_correlation(users) + distance_correlation(items)
-        interest, conformity = vectors.detach().unbind(1)
-        # With g = X - Y, mean|g| = <g, sign g> / size and mean g² = <g, g> / size. Held constant, the second factor is
-        # the gradient (half of it for L2), so one inner product replaces a chain of passes over the batch's vectors.
-        slope = torch.empty_like(vectors)
-        gap = torch.sub(conformity, interest, out=slope[:, 0])
-        is_l1 = self.config["dis_loss"] == "L1"
-        for side in (gap.sign_() if is_l1 else gap).split([n_users, len(gap) - n_users]):
-            side /= side.numel()
-        torch.neg(gap, out=slope[:, 1])
-        value = vectors.flatten() @ slope.flatten()
-        return value if is_l1 else 2 * value - value.detach()
+        users, items = cause_gap(vectors, 1 if self.config["dis_loss"] == "L1" else 2).tensor_split([n_users])
+        return -(users.mean() + items.mean())
 
     def factors(self, users: Tensor, items: Tensor, choices: Choices) -> tuple[Tensor, Tensor]:
         used = {"both": [1, 1], "interest": [1, 0], "conformity": [0, 1]}[self.config["rank_by"]]

@@ -67,6 +67,8 @@ class DTDN(EmbeddingModel):
         config = self.config
         real, interference = self.margins(batch)
         terms = {"recommendation": self.recommendation(real, interference)}
+        if not (config["use_disentangling"] or config["use_transfer"]):
+            return terms | self.norm_term(batch)
         # One gather serves both terms below, so that they send back one gradient.
         n_users, n_nodes, rows = batch.n_users, len(batch.nodes), config["contrast_rows"]
         users = random_places(0, n_users, rows, self.device)

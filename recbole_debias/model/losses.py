@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from recbole_debias.kernels.log_partition import log_partition
+
 
 def log_loss(margin: Tensor) -> Tensor:
     """l(x) = -ln σ(x), in one stable step."""
@@ -13,6 +15,13 @@ def log_loss(margin: Tensor) -> Tensor:
 def softmax_loss(margins: Tensor) -> Tensor:
     """ln(1 + Σ_j exp(-Δ_j)) for each row of `[M, B]` margins: l(Δ), with the hardest negatives counting most."""
     return F.softplus(torch.logsumexp(-margins, 0))
+
+
+def catalogue_loss(queries: Tensor, items: Tensor, query: Tensor, item: Tensor, weights: Tensor) -> Tensor:
+    """-Σ w ln softmax(<query, ·>)_item over some pairs of a query and an item, divided by the number of queries."""
+    own = (weights * (queries.index_select(0, query) * items.index_select(0, item)).sum(1)).sum()
+    by_query = weights.new_zeros(len(queries)).index_add_(0, query, weights)
+    return (log_partition(queries, items, by_query) - own) / len(queries)
 
 
 def signs(scores: Tensor) -> Tensor:

@@ -4,7 +4,10 @@ With the match k = <e_u, e_i>, an item branch a = <w_I, e_i> and a user branch b
 y = k σ(a) σ(b). Ranking takes away what y would be if the match were a constant: r = (k - c) σ(a) σ(b).
 """
 
+import functools
+
 import torch
+import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
@@ -14,7 +17,7 @@ from recbole_debias.data import Dataset
 from recbole_debias.errors import require_memory
 from recbole_debias.model.base import Choices
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
-from recbole_debias.model.losses import log_loss, signs
+from recbole_debias.model.losses import signs
 
 
 class MACR(EmbeddingModel):
@@ -39,29 +42,33 @@ class MACR(EmbeddingModel):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         config, [match] = self.config, batch.scores()
-        sign, vectors = signs(match), batch.vectors.squeeze(1)
+        n_users, terms, gates = batch.n_users, {}, []
+        users, items = batch.vectors.squeeze(1).split([n_users, len(batch.nodes) - n_users])
+        flip, shares = -signs(match), match.new_full((len(match),), 1 / (len(match) - 1))
+        shares[0] = 1
 
         def cross_entropy(logits: Tensor) -> Tensor:
             """mean [P(positive) + N(negative)]; the batch is on the last axis and its 1 + M rows on the one before."""
-            positive, negatives = log_loss(sign * logits).split([1, len(sign) - 1], -2)
-            return positive.mean() + negatives.mean()
+            return F.softplus(flip * logits).mean(-1) @ shares
 
-        terms, gate = {}, torch.ones_like(match)
         if self.item_branch:
-            a = self.item_branch(vectors).squeeze(1)[batch.items]
-            terms["item"], gate = config["item_loss_weight"] * cross_entropy(a), torch.sigmoid(a)
+            a = self.item_branch(items).take(batch.items - n_users)
+            terms["item"] = config["item_loss_weight"] * cross_entropy(a)
+            gates.append(a)
         if self.user_branch:
-            b = self.user_branch(vectors).squeeze(1)[batch.users]
-            terms["user"], gate = config["user_loss_weight"] * cross_entropy(b), gate * torch.sigmoid(b)
+            b = self.user_branch(users).take(batch.users)
+            terms["user"] = config["user_loss_weight"] * cross_entropy(b)
+            gates.append(b)
+        gate = functools.reduce(torch.mul, map(torch.sigmoid, gates)) if gates else torch.ones_like(match)
         if config["broadcast_loss"]:
             require_memory(24 * match.numel() * match.shape[1], "broadcast_loss", "Lower train_batch_size.")
-            gate = gate.T[:, :, None]
-        terms["match"] = cross_entropy(match * gate)
+            gate = gate.expand_as(match).T[:, :, None]
+        terms["match"] = cross_entropy(match * gate).mean()
         return terms | self.norm_term(batch)
 
     def factors(self, users: Tensor, items: Tensor, choices: Choices) -> tuple[Tensor, Tensor]:
         def gated(vectors: Tensor, branch: nn.Module | None, last: float) -> Tensor:
-            extended = nn.functional.pad(vectors, (0, 1), value=last)
+            extended = F.pad(vectors, (0, 1), value=last)
             return extended * torch.sigmoid(branch(vectors)) if branch else extended
 
         return gated(users[:, 0], self.user_branch, 1), gated(items[:, 0], self.item_branch, -choices["c"])

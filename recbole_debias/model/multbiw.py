@@ -12,26 +12,24 @@ from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
 from recbole_debias.config import Config
-from recbole_debias.config.schema import Positive
+from recbole_debias.config.schema import Bfloat16, Positive
 from recbole_debias.data import Dataset
-from recbole_debias.errors import require_memory
 from recbole_debias.model.base import Choices
 from recbole_debias.model.embedding import EmbeddingModel, EmbeddingSettings
+from recbole_debias.model.losses import catalogue_loss
 
 
 class MultBiW(EmbeddingModel):
     class Settings(EmbeddingSettings):
         eta: Positive = Field(description="η; lower reaches inverse counts sooner.")
+        use_bfloat16: Bfloat16
 
     needs_negatives = False
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
         self.item_bias = nn.Parameter(torch.zeros(self.n_items - 1))
-        active = np.count_nonzero(self.rows.activity)
-        users = min(active, config["train_batch_size"] or active / config["steps_per_epoch"])
-        require_memory(16 * users * self.n_items, "A batch of MultBiW's scores", "Lower train_batch_size, in users.")
-        self.loss_scale = (self.n_items - 1) / active
+        self.loss_scale = (self.n_items - 1) / np.count_nonzero(self.rows.activity)
 
     def item_weights(self) -> Tensor:
         a, counts = 1 - (self.epoch / self.config["epochs"]) ** self.config["eta"], self.popularity[1:]
@@ -40,11 +38,13 @@ class MultBiW(EmbeddingModel):
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
         ids = interaction[self.USER_ID].unique()
         nodes = torch.cat([ids, torch.arange(self.n_users + 1, self.n_users + self.n_items, device=self.device)])
-        users, items = self.backbone(nodes).squeeze(1).split([len(ids), self.n_items - 1])
-        row, item = (torch.from_numpy(x).to(ids) for x in self.rows.train[ids.cpu().numpy()].nonzero())
-        log_shares = F.log_softmax(F.linear(users, items, self.item_bias), 1)
-        own = log_shares.flatten().index_select(0, row * len(items) + item - 1)
-        return {"softmax": -(self.item_weights()[item - 1] * own).sum() / len(ids)}
+        users, items = self.with_bias(*self.backbone(nodes).squeeze(1).split([len(ids), self.n_items - 1]))
+        user, item = (torch.from_numpy(x).to(ids) for x in self.rows.train[ids.cpu().numpy()].nonzero())
+        return {"softmax": catalogue_loss(users, items, user, item - 1, self.item_weights()[item - 1])}
+
+    def with_bias(self, users: Tensor, real_items: Tensor) -> tuple[Tensor, Tensor]:
+        return F.pad(users, (0, 1), value=1), torch.cat([real_items, self.item_bias[:, None]], 1)
 
     def factors(self, users: Tensor, items: Tensor, choices: Choices) -> tuple[Tensor, Tensor]:
-        return F.pad(users[:, 0], (0, 1), value=1), torch.cat([items[:, 0], F.pad(self.item_bias, (1, 0))[:, None]], 1)
+        users, real_items = self.with_bias(users[:, 0], items[1:, 0])
+        return users, F.pad(real_items, (0, 0, 1, 0))

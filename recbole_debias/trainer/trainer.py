@@ -21,7 +21,7 @@ from recbole_debias.errors import InputError, require_memory
 from recbole_debias.evaluator.lists import rank
 from recbole_debias.evaluator.metrics import list_held_out, measure, report
 from recbole_debias.evaluator.ranking import scorer_of
-from recbole_debias.kernels.runtime import set_threads
+from recbole_debias.kernels.runtime import bfloat16_products, set_threads
 from recbole_debias.model.base import Choices, Model, Scorer
 from recbole_debias.model.embedding import EmbeddingModel
 from recbole_debias.storage import read_tensors
@@ -68,9 +68,11 @@ class Trainer(RecBoleTrainer):
             self.weight_decay = config["decay_per_row"] * model.loss_scale / model.rows.train.nnz
         rate, betas, decay = self.learning_rate, config["betas"] or (0.9, 0.999), self.weight_decay
         if self.learner in ("adam", "sparse_adam") or not list(model.parameters()):
+            tables = []
             if isinstance(model, EmbeddingModel):
+                tables.append(model.backbone.table)
                 model.backbone.sparse_gradient = not self.clip_grad_norm
-            return RowAdam(model.parameters(), rate, betas, decay)
+            return RowAdam(model.parameters(), tables, rate, betas, decay)
         if self.learner in ("dense_adam", "amsgrad"):
             is_ams = self.learner == "amsgrad"
             return torch.optim.Adam(model.parameters(), rate, betas, weight_decay=decay, amsgrad=is_ams, fused=True)
@@ -155,9 +157,10 @@ class Trainer(RecBoleTrainer):
         if isinstance(optimizer, RowAdam):
             span = (self.config["average_epochs"] or 0) * len(batches)
             optimizer.keep = 1 - 1 / max(span, 1)
-        steps = []
+        steps, precision = [], bfloat16_products(bool(self.config["use_bfloat16"]))
         for interaction in progress(batches, f"Epoch {epoch}", len(batches), show_progress):
-            terms = model.loss_terms(interaction)
+            with precision:
+                terms = model.loss_terms(interaction)
             values = torch.stack(list(terms.values()))
             optimizer.zero_grad()
             values.sum().backward()

@@ -1,23 +1,19 @@
-"""Times the product beside stock RecBole, in units of T: one epoch of RecBole's own BPR on one thread.
+"""Times the product beside its peers, in units of T: one epoch of RecBole's own BPR on FOLDER, on one thread.
 
-python benchmarks/speed.py FOLDER [--only=epochs,main,serving,loading,scaling]
-
-FOLDER holds already split files. Every job runs in a process of its own, so start-up and peak memory are real.
+FOLDER holds already split files. The peers need `pip install ".[benchmarks]"`. All sections take over an hour.
 """
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import Any, NamedTuple
+from statistics import median
+from typing import Any
 
-import numpy as np
-import pandas as pd
+from generated import write_clicks
+from jobs import Job, Jobs
 
+SECTIONS = "epochs,threads,main,tasks,scaling,peers,sequences,models"
 STOCK_EPOCH = """
 import sys, time, torch, recbole_debias
 from recbole.config import Config
@@ -45,98 +41,153 @@ EPOCHS = {
     "DICE, 2 negatives, L1": [*TWO_NEGATIVES, "--dis_loss=L1", "--epochs=3"],
     "DICE, 2 negatives, dCor": [*TWO_NEGATIVES, "--dis_loss=dcor", "--epochs=2"],
 }
+BLAS = """
+import sys, timeit, torch
+torch.set_num_threads(int(sys.argv[1]))
+x = torch.randn(2048, 2048)
+print(sorted(timeit.repeat(lambda: x @ x, number=1, repeat=9))[4])
+"""
+PEERS = ["implicit BPR", "implicit ALS", "EASE", "BPR", "LightGCN"]
+OURS = {"DTDN": ("DTDN", {}), "DTDN on MF": ("DTDN", {"backbone": "MF"}), "DICE on MF": ("DICE", {})}
+MODELS = Path(__file__).parents[1] / "properties" / "model"
 
 
-class Job(NamedTuple):
-    seconds: float
-    gigabytes: float
-    started_training: float
+def usual_epoch(result: dict[str, Any]) -> float:
+    """The first one also loads compiled code."""
+    first, *later = result["seconds"]["epochs"]
+    return float(median(later or [first]))
 
 
-class Bench:
-    def __init__(self, data: Path, scratch: Path) -> None:
-        self.data, self.scratch, self.count = f"--dataset={data}", scratch, 0
-        stock = [sys.executable, "-W", "ignore", "-c", STOCK_EPOCH, str(data.parent), data.name]
-        self.unit = float(subprocess.check_output(stock, cwd=scratch, stderr=subprocess.DEVNULL))
+class Bench(Jobs):
+    def __init__(self, args: argparse.Namespace, scratch: Path) -> None:
+        super().__init__(scratch)
+        self.args, self.folder = args, args.folder.resolve()
+        self.data, self.device = f"--dataset={self.folder}", f"--use_gpu={args.gpu}"
+        self.unit = float(self.python("-c", STOCK_EPOCH, str(self.folder.parent), self.folder.name).output)
         print(f"T = {self.unit:.2f} s", flush=True)
         self.run("--epochs=1")  # Compiles the primitives if they are not cached yet.
 
-    def show(self, name: str, seconds: float, note: str = "") -> None:
-        print(f"{name:48} {seconds:8.2f} s {seconds / self.unit:7.3f} T  {note}", flush=True)
-
-    def command(self, *words: str) -> Job:
-        started, training = time.perf_counter(), float("nan")
-        command = [sys.executable, "-m", "recbole_debias", *words]
-        process = subprocess.Popen(
-            command, cwd=self.scratch, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
-        )
-        line = ""
-        for line in process.stderr or []:
-            if line.startswith("Training "):
-                training = time.perf_counter() - started
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise SystemExit(f"{' '.join(words)} failed: {line}")
-        return Job(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9, training)
-
     def run(self, *words: str) -> tuple[Job, dict[str, Any]]:
-        self.count += 1
-        job = self.command("run", *words, "--use_gpu=false", f"--output=run{self.count}")
-        return job, json.loads((self.scratch / f"run{self.count}" / "result.json").read_text())
+        return super().run(*words, self.device, "--refit=false")
+
+    def show(self, name: str, seconds: float, note: str = "") -> None:
+        print(f"{name:52} {seconds:8.2f} s {seconds / self.unit:7.3f} T  {note}", flush=True)
+
+    def show_job(self, name: str, job: Job, note: str = "") -> None:
+        self.show(name, job.seconds, f"{job.gigabytes:.2f} GB  {note}")
+
+    def dataset(self, size: str) -> str:
+        """A number of generated rows, `folder`, or the name of a data set."""
+        if size.isdecimal():
+            return str(write_clicks(self.scratch / f"{size}.csv", int(size)))
+        return str(self.folder) if size == "folder" else size
 
     def epochs(self) -> None:
         for name, words in EPOCHS.items():
             job, result = self.run(self.data, *SMALL_STEPS, *words)
-            first, *later = result["seconds"]["epochs"]
-            self.show(f"epoch of {name}", float(np.median(later or [first])))
+            self.show(f"epoch of {name}", usual_epoch(result))
             if name == "Vanilla on MF":
-                self.show("  its validation pass", float(np.median(result["seconds"]["validations"])))
-                # The first epoch's excess is the loading of compiled code.
-                self.show("  its start to first batch", job.started_training + max(0, first - np.median(later)))
+                self.show("  its validation pass", median(result["seconds"]["validations"]))
+                loading = max(0, result["seconds"]["epochs"][0] - usual_epoch(result))
+                self.show("  its start to first batch", job.started_training + loading)
+
+    def threads(self) -> None:
+        seconds: dict[str, list[float]] = {}
+        for count in "12":
+            seconds.setdefault("a BLAS product", []).append(float(self.python("-c", BLAS, count).output))
+            for model, backbone in (("DTDN", "LightGCN"), ("DTDN", "MF"), ("Vanilla", "MF")):
+                words = [f"--model={model}", f"--backbone={backbone}", "--epochs=3", f"--threads={count}"]
+                result = self.run(self.data, *words)[1]
+                seconds.setdefault(f"epoch of {model} on {backbone}", []).append(usual_epoch(result))
+            seconds.setdefault("a validation pass", []).append(median(result["seconds"]["validations"]))
+        for name, (one, two) in seconds.items():
+            self.show(f"{name}, two threads", two, f"{one / two:.2f} times as fast as one")
 
     def main(self) -> None:
         self.show("--help", self.command("--help").seconds)
-        self.show("DTDN on ml-100k, whole command", self.run()[0].seconds)
-        job, result = self.run(self.data)
-        self.show(
-            "DTDN, whole command",
-            job.seconds,
-            f"{job.gigabytes:.2f} GB, Recall@20 {result['test_result']['recall@20']}",
-        )
+        for size in ("ml-100k", "folder"):
+            job, result = self.run(f"--dataset={self.dataset(size)}")
+            self.show_job(f"run, {size}, command", job, f"Recall@20 {result['test_result']['recall@20']}")
+            code = f"rd.run(dataset={self.dataset(size)!r}, use_gpu={self.args.gpu})"
+            self.show_job(f"run, {size}, Python", self.call(code))
 
-    def serving(self) -> None:
-        self.run(self.data, "--epochs=1")
-        job = self.command("recommend", f"run{self.count}", "--output=lists.csv")
-        self.show("recommend, 20 items for every user", job.seconds, f"{job.gigabytes:.2f} GB")
-
-    def generated(self, rows: int) -> str:
-        """Long-tailed clicks: 20 rows a user, and a fifth as many items as users."""
-        path, rng = self.scratch / f"{rows}.csv", np.random.default_rng(0)
-        if not path.exists():
-            weights = 1 / (10 + np.arange(rows // 100)) ** 0.9
-            columns = {
-                "user": rng.integers(rows // 20, size=rows),
-                "item": rng.choice(len(weights), rows, p=weights / weights.sum()),
+    def tasks(self) -> None:
+        for size in self.args.sizes.split(","):
+            data = self.dataset(size)
+            run = self.run(f"--dataset={data}", "--backbone=MF", "--epochs=1")[1]["output"]
+            pair = {"models": "Vanilla,PopNeg", "dataset": data, "epochs": 1, "use_gpu": self.args.gpu}
+            tasks = {
+                "split": ([data], f"rd.split({data!r}, OUTPUT)"),
+                "recommend": ([run], f"rd.load({run!r}).recommend()"),
+                "report": ([run], f"rd.report({run!r}, OUTPUT)"),
+                "compare": (
+                    [f"--{key}={value}" for key, value in pair.items()],
+                    f"rd.compare(**{pair}, output=OUTPUT)",
+                ),
             }
-            pd.DataFrame(columns | {"timestamp": rng.integers(10**9, 2 * 10**9, rows)}).to_csv(path, index=False)
-        return path.name
-
-    def loading(self) -> None:
-        job = self.command("split", self.generated(10**7), "--output=split")
-        self.show("split of a 10-million-row CSV, written out", job.seconds, f"{job.gigabytes:.2f} GB")
+            for name, (words, code) in tasks.items():
+                output = self.new_name() + ".csv" * (name == "recommend")
+                self.show_job(f"{name}, {size}, command", self.command(name, *words, f"--output={output}"))
+                self.show_job(f"{name}, {size}, Python", self.call(code.replace("OUTPUT", repr(self.new_name()))))
 
     def scaling(self) -> None:
         for rows in (10**6, 10**7):
-            job, result = self.run(f"--dataset={self.generated(rows)}", "--epochs=1", "--refit=false")
-            self.show(f"DTDN epoch on {rows:,} rows", result["seconds"]["epochs"][0], f"{job.gigabytes:.2f} GB")
+            data = self.dataset(str(rows))
+            self.show_job(f"split, {rows:,} rows", self.command("split", data, f"--output={self.new_name()}"))
+            job, result = self.run(f"--dataset={data}", "--epochs=2")
+            self.show(f"DTDN epoch, {rows:,} rows", usual_epoch(result), f"{job.gigabytes:.2f} GB")
+            job = self.command("recommend", result["output"], "--output=lists.csv")
+            self.show_job(f"recommend, {rows:,} rows", job)
+
+    def curve(self, model: str, settings: dict[str, Any]) -> dict[str, Any]:
+        script, limit = Path(__file__).resolve().with_name("curves.py"), self.args.limit * self.unit
+        given = json.dumps(settings | {"use_gpu": self.args.gpu})
+        return dict(json.loads(self.python(str(script), model, str(self.folder), str(limit), given).output))
+
+    def peers(self) -> None:
+        ours = {name: self.curve(*model)["curve"] for name, model in OURS.items()}
+        for peer in PEERS:
+            found = self.curve(peer, {})
+            seconds, best = max(found["curve"], key=lambda point: point[1])
+            self.show(f"{peer} reaches its best, {best:.4f}", seconds, "cut off by --limit" * found["cut_off"])
+            for name, curve in ours.items():
+                own = next((spent for spent, recall in curve if recall >= best), float("inf"))
+                self.show(f"  {name} reaches that", own, f"{seconds / own:.1f} times sooner")
+
+    def sequences(self) -> None:
+        for model in ("DCRec", "SASRec"):
+            data = f"--dataset={self.args.sequences}"
+            job, result = self.run(data, f"--model={model}", "--train_batch_size=512", "--epochs=1")
+            self.show(f"epoch of {model}", usual_epoch(result), f"{job.gigabytes:.2f} GB")
+
+    def models(self) -> None:
+        for size in self.args.sizes.split(","):
+            for model in sorted({path.stem for path in MODELS.iterdir()} - {"DCRec"}):
+                for backbone in [""] if model == "PopEASE" else self.args.backbones.split(","):
+                    words = [f"--dataset={self.dataset(size)}", f"--model={model}"]
+                    job, result = self.run(*words, *[f"--backbone={backbone}"] * bool(backbone))
+                    seconds, count = result["seconds"], result["best_epoch"] + 1
+                    note = f"epoch {usual_epoch(result):.2f} s, validation {median(seconds['validations']):.2f} s, "
+                    note += f"best after {sum(seconds['epochs'][:count] + seconds['validations'][:count]):.1f} s, "
+                    note += f"Recall@20 {result['test_result']['recall@20']}"
+                    self.show_job(f"{model} {backbone}, {size}", job, note)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", default="epochs,main,serving,loading")
-    args = parser.parse_args()
+    parser.add_argument("folder", type=Path, metavar="FOLDER")
+    parser.add_argument("--only", default=SECTIONS, help="sections, of: %(default)s")
+    parser.add_argument(
+        "--sizes", default="ml-100k,folder", help="of `tasks` and `models`: %(default)s, or numbers of generated rows"
+    )
+    parser.add_argument("--backbones", default="MF,LightGCN", help="of `models`")
+    parser.add_argument("--sequences", default="ml-100k", help="the data set of that section, as an absolute path")
+    parser.add_argument("--limit", type=float, default=100, help="a peer is cut off after this many T of training")
+    parser.add_argument("--gpu", action="store_true", help="train on CUDA; `implicit` and T stay on the CPU")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.only.split(",")) - set(SECTIONS.split(",")):
+        parser.error(f"there is no section {unknown.pop()}")
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(args.folder.resolve(), Path(folder))
-        for section in args.only.split(","):
+        bench = Bench(arguments, Path(folder))
+        for section in arguments.only.split(","):
             getattr(bench, section)()

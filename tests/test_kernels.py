@@ -117,7 +117,7 @@ def test_attention_matches_one_sequence_at_a_time(seed, lengths, last_only):
         return torch.cat([((q @ k.mT / 2).softmax(2) @ v).transpose(0, 1) for q, k, v in pieces])[asked]
 
     for form in (attend, attend_torch):
-        found = value_and_gradient(lambda x, f=form: f(x[0][asked], x[1], x[2], torch.tensor(lengths), 0), qkv)
+        found = value_and_gradient(lambda x, f=form: f(x[0][asked], x[1], x[2], torch.tensor(lengths), 7, 0), qkv)
         assert_close(found, value_and_gradient(one_by_one, qkv), atol=1e-4, rtol=1e-4)
 
 

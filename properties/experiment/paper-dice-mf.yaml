@@ -10,12 +10,13 @@ dis_pen: 0.01
 adaptive: true
 decay: 0.9
 train_neg_sample_args: {distribution: pnsm, sample_num: 4, alpha: 0, margin: 40, pool: 40}
-# The paper takes 128 positives a step. This takes 2,048, at the same rate.
+# The paper takes 128 positives a step, at a rate of 0.001 with betas of 0.5 and 0.99. This takes 16 times as many,
+# at √16 times the rate and with the betas to the 16th power, so that a row moves about as far in an epoch.
 train_batch_size: 8192
-learning_rate: 0.001
+learning_rate: 0.004
 init: uniform
 learner: amsgrad
-betas: [0.5, 0.99]
+betas: [0, 0.85]
 weight_decay: 5e-8
 epochs: 500
 plateau_step: 5

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recbole_debias.kernels.runtime import AHEAD, array, parallel, prange, prefetch
+from recbole_debias.kernels.runtime import array, parallel, prange, prefetch, soon
 
 EPSILON = 1e-8
 
@@ -70,12 +70,12 @@ def _adam(
     stride, unbias = single(rate / (1 - beta1**number)), single(1 / (1 - beta2**number))
     new1, new2, shrink, keep_now = single(1 - beta1), single(1 - beta2), single(decay), single(keep)
     for n in prange(len(rows)):
-        row, soon = rows[n], rows[min(np.int64(n) + AHEAD, len(rows) - 1)]
+        row, coming = rows[n], soon(rows, n)
         if len(rows) < len(weights):
-            prefetch(means, soon)
-            prefetch(squares, soon)
-            prefetch(averages, soon)
-            prefetch(weights, soon)
+            prefetch(means, coming)
+            prefetch(squares, coming)
+            prefetch(averages, coming)
+            prefetch(weights, coming)
         kept = single(keep ** (number - 1 - averaged_at[row]))
         averaged_at[row] = number
         for d in range(weights.shape[1]):

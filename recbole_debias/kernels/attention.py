@@ -7,10 +7,10 @@ from torch import Tensor
 from recbole_debias.kernels.dropout import dropout
 
 
-def attend(q: Tensor, k: Tensor, v: Tensor, lengths: Tensor, rate: float) -> Tensor:
+def attend(q: Tensor, k: Tensor, v: Tensor, lengths: Tensor, width: int, rate: float) -> Tensor:
     """`k` and `v` are `[tokens, heads, d]`. `q`, like the result, has a row for each token or for each sequence."""
     if not q.is_cpu:
-        return attend_torch(q, k, v, lengths, rate)
+        return attend_torch(q, k, v, lengths, width, rate)
     # Sequences of one length are one batch of matrices, so nothing is padded.
     distinct, counts = lengths.unique_consecutive(return_counts=True)
     sizes = (counts * distinct).tolist()
@@ -27,10 +27,10 @@ def _attend_group(count: int, rate: float, *pieces: Tensor) -> Tensor:
     return torch.bmm(dropout(torch.bmm(q, k.mT).softmax(2), rate, True), v).view(heads, -1, size)
 
 
-def attend_torch(q: Tensor, k: Tensor, v: Tensor, lengths: Tensor, rate: float) -> Tensor:
-    """One padded batch: on a GPU, many small products cost more than the padding."""
-    is_real = torch.arange(int(lengths[-1]), device=lengths.device) < lengths[:, None]
-    places = is_real.flatten().nonzero()[:, 0]
+def attend_torch(q: Tensor, k: Tensor, v: Tensor, lengths: Tensor, width: int, rate: float) -> Tensor:
+    """One batch, padded to `width`: on a GPU, many small products cost more than the padding."""
+    is_real = torch.arange(width, device=lengths.device) < lengths[:, None]
+    places = is_real.flatten().nonzero_static(size=len(k))[:, 0]  # With the size given, the GPU is not waited for.
 
     def padded(x: Tensor) -> Tensor:
         return x.new_zeros(is_real.numel(), *x.shape[1:]).index_copy(0, places, x).unflatten(0, is_real.shape)

@@ -26,7 +26,7 @@ def _distinct(ids: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
     values, place, count = np.empty(len(ids), np.int64), np.empty(limit, np.int32), 0
     for word, bits in enumerate(present):
         while bits:
-            value = 64 * word + np.int64(trailing_zeros(bits))
+            value = 64 * word + np.int64(trailing_zeros(bits))  # type: ignore[call-arg]
             values[count], place[value] = value, count
             bits &= bits - one
             count += 1

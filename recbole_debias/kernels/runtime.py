@@ -23,7 +23,6 @@ prange: Any = numba.prange
 
 _DEFAULT_THREADS = torch.get_num_threads()
 _HAS_BFLOAT16 = any(binding.get_host_cpu_features().get(name) for name in ("avx512bf16", "amx-bf16"))
-AHEAD = 4  # Rows between the one that is prefetched and the one in work.
 
 
 def set_threads(count: int | None) -> None:
@@ -64,3 +63,10 @@ def prefetch(table: np.ndarray, row: int) -> None:
     start = np.intp(table.ctypes.data) + row * table.strides[0]
     for offset in range(0, table.strides[0], 64):
         _prefetch(start + offset)  # type: ignore[call-arg]
+
+
+@serial
+def soon(rows: np.ndarray, n: int) -> int:
+    """The row to prefetch while row `n` is in work."""
+    ahead = np.int64(n) + 6  # In a parallel loop `n` is unsigned, and its sum with a signed number would be a float.
+    return rows[ahead if ahead < len(rows) else -1]

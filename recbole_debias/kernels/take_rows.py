@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from recbole_debias.kernels.runtime import AHEAD, array, parallel, prange, prefetch
+from recbole_debias.kernels.runtime import array, parallel, prange, prefetch, soon
 
 
 def take_rows(table: Tensor, rows: Tensor, sparse_gradient: bool) -> Tensor:
@@ -33,7 +33,7 @@ class _TakeRows(torch.autograd.Function):
 @parallel
 def _take(table: np.ndarray, rows: np.ndarray, taken: np.ndarray) -> None:
     for n in prange(len(rows)):
-        prefetch(table, rows[min(np.int64(n) + 2 * AHEAD, len(rows) - 1)])
+        prefetch(table, soon(rows, n))
         row = rows[n]
         for d in range(table.shape[1]):
             taken[n, d] = table[row, d]

@@ -116,8 +116,9 @@ class DCRec(Model, SequentialRecommender):
 
     def edges_of_others(self, users: Tensor) -> Tensor:
         """T': 1 for each transition edge that none of `users` contributed."""
-        in_batch = torch.zeros(self.rows.shape[0], dtype=torch.bool, device=self.device).index_fill_(0, users, True)
-        return torch.ones_like(self.transition.whole).index_fill_(0, self.edge_place[in_batch[self.edge_user]], 0)
+        whole = self.transition.whole
+        in_batch = whole.new_zeros(self.rows.shape[0]).index_fill_(0, users, 1).index_select(0, self.edge_user)
+        return (torch.zeros_like(whole).index_add_(0, self.edge_place, in_batch) == 0).float()
 
     def agreement(self, all_x: Tensor, x: Tensor, v: Tensor, users: Tensor) -> Tensor:
         """The mean of three cosines: the users' own influence, agreement with others, and likeness to those."""

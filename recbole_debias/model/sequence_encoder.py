@@ -20,6 +20,7 @@ class Layer(nn.Module):
             config["hidden_dropout_prob"],
             config["attn_dropout_prob"],
         )
+        self.width = config["MAX_ITEM_LIST_LENGTH"]
         self.query, self.key, self.value, self.mix = (nn.Linear(size, size) for _ in range(4))
         self.widen, self.narrow = nn.Linear(size, inner), nn.Linear(inner, size)
         self.attention_norm, self.output_norm = nn.LayerNorm(size, eps), nn.LayerNorm(size, eps)
@@ -27,7 +28,7 @@ class Layer(nn.Module):
     def forward(self, asking: Tensor, tokens: Tensor, lengths: Tensor) -> Tensor:
         """`asking` is `tokens`, or only each history's last."""
         q, k, v = (x.unflatten(1, (self.heads, -1)) for x in (self.query(asking), self.key(tokens), self.value(tokens)))
-        context = attend(q, k, v, lengths, self.attention_rate * self.training).flatten(1)
+        context = attend(q, k, v, lengths, self.width, self.attention_rate * self.training).flatten(1)
         hidden = self.attention_norm(asking + dropout(self.mix(context), self.rate, self.training))
         return self.output_norm(hidden + dropout(self.narrow(F.gelu(self.widen(hidden))), self.rate, self.training))
 

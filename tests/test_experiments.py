@@ -59,6 +59,12 @@ def test_shipped_experiments_are_valid(name):
     assert len({json.dumps(variant.config.settings) + variant.config["model"] for variant in table}) > 1
 
 
+@pytest.mark.parametrize(("flag", "expected"), [(None, [[1, 2], [3], [3]]), ("7", [[7], [7], [7]])])
+def test_a_run_may_have_its_own_seeds_and_a_flag_overrides_all(flag, expected):
+    Path("plan.yaml").write_text("{runs: {a: {seeds: [1, 2]}, b: {sweep: {beta: [0, 1]}}}, seeds: 3}")
+    assert [variant.seeds for variant in variants(read_experiment("plan.yaml", {"seeds": flag}), None, {})] == expected
+
+
 @pytest.mark.parametrize("model", shipped("model"))
 def test_every_model_has_a_valid_search_space(model):
     assert _space(None, Config(model), {"model": model})

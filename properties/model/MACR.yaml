@@ -11,4 +11,4 @@ broadcast_loss: false
 stopping_step: 10  # Its gates learn slowly, and the score wavers as c moves.
 per_backbone:
   MF: {init_scale: 0.1}
-  LightGCN: {decay_per_row: 0.02}
+  LightGCN: {decay_per_row: 0.02, graph_exponent: 1.0}

@@ -60,7 +60,7 @@ def compare(
 
         runs: dict[str, dict[str, Any]] = {}
         for number, variant in enumerate(table):
-            for seed in dict.fromkeys(plan["seeds"] or [first["seed"]]):
+            for seed in dict.fromkeys(variant.seeds):
                 config = variant.config
                 own = config.settings | {"model": config["model"], "dataset": config.dataset, "seed": seed}
                 own |= {"split_seed": first["split_seed"], "output": None, "resume": False}

@@ -21,7 +21,7 @@ from recbole_debias.model.base import grid
 class Experiment(Group):
     settings: dict[str, Any] = {}
     models: Names = []
-    runs: dict[str, dict[str, Any]] = {}  # By name: its own settings, and a `sweep` of lists to go through.
+    runs: dict[str, dict[str, Any]] = {}  # By name: its own settings and `seeds`, and a `sweep` of lists to go through.
     backbones: Names = []
     seeds: Annotated[list[Seed], Listed, Field(min_length=1)] | None = None
     baseline: str | None = None
@@ -34,6 +34,7 @@ class Variant:
     name: str
     family: str  # The name before its sweep and backbone were added.
     config: Config
+    seeds: list[int]
     point: dict[str, Any] = field(default_factory=dict)
 
     def folder(self, number: int, seed: int) -> str:
@@ -52,6 +53,8 @@ def read_experiment(experiment: str | os.PathLike[str] | None, flags: Mapping[st
     if flags.get("models"):
         content.pop("runs", None)
     plan = check(Experiment, content | {key: value for key, value in flags.items() if value is not None})
+    for run in plan["runs"].values() if flags.get("seeds") is not None else []:
+        run.pop("seeds", None)
     if not (plan["models"] or plan["runs"]):
         raise InputError("Name what to compare, such as --models=Vanilla,PopNeg,DTDN, or give an --experiment.")
     return plan
@@ -67,7 +70,7 @@ def variants(plan: Mapping[str, Any], dataset: Data, shared: Mapping[str, Any]) 
     found = []
     for name, own in runs.items():
         own, keys = dict(own), defaults[name].settings
-        sweep = own.pop("sweep", {})
+        sweep, seeds = own.pop("sweep", {}), check(Experiment, {"seeds": own.pop("seeds", plan["seeds"])})["seeds"]
         if not (isinstance(sweep, dict) and all(isinstance(values, list) and values for values in sweep.values())):
             raise InputError(f"The sweep of '{name}' must give each setting a list of values.")
         for key in layers.normalise(own | sweep).keys() & SHARED - {"keep_intervened"}:
@@ -83,7 +86,6 @@ def variants(plan: Mapping[str, Any], dataset: Data, shared: Mapping[str, Any]) 
                 )
                 config = Config(None, dataset, None, settings)
                 label = " ".join([name, *(f"{key.rpartition('.')[2]}={value}" for key, value in point.items())])
-                found.append(
-                    Variant(label + (f" ({config['backbone']})" if config["backbone"] else ""), name, config, point)
-                )
+                label += f" ({config['backbone']})" if config["backbone"] else ""
+                found.append(Variant(label, name, config, seeds or [config["seed"]], point))
     return found

@@ -8,6 +8,7 @@ import pytest
 import torch
 from helpers import EMBEDDING, ON_BACKBONES, QUICK, build, pairs, rows_of, same_weights, trained, walks, write_parts
 from recbole.data.interaction import Interaction
+from recbole.utils import get_model
 from torch.testing import assert_close
 
 import recbole_debias
@@ -52,6 +53,14 @@ def test_repeats_under_a_seed_and_ranks_alike_through_every_door(clicks, model, 
     scores[torch.from_numpy(test.hidden[test.users[:7]].toarray() > 0)] = scores[:, 0] = -torch.inf
     listed = torch.from_numpy(list_held_out(trainer.model, test).items[:7]).long()
     assert_close(scores.gather(1, listed), scores.topk(50).values, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("model", [name for name in EMBEDDING if name != "MultBiW"])
+def test_a_step_large_enough_for_torch_to_use_threads_repeats(clicks, model):
+    norms = {"reg_weight": 0.1} if "reg_weight" in get_model(model).Settings.model_fields else {}
+    large = {"steps_per_epoch": 1, "train_neg_sample_args.sample_num": 64, "backbone": "MF", "threads": 2}
+    first, *others = (trained(model, clicks, epochs=3, **large | norms)[0].model for _ in range(3))
+    assert all(same_weights(first, other) for other in others)
 
 
 @every_model

@@ -9,6 +9,7 @@ from torch.testing import assert_close
 import recbole_debias
 from recbole_debias import InputError
 from recbole_debias.data.rows import Part
+from recbole_debias.data.splits import last_event_cut
 from recbole_debias.kernels.dropout import dropout
 from recbole_debias.model.dcrec import conformity_weights, kl_term, last_items
 from recbole_debias.model.item_graphs import ItemGraph, co_interaction_graph, transition_graph
@@ -166,6 +167,14 @@ def test_already_split_sequence_files():
     )
     assert test.queries["item_id_list"][:, :3].tolist() == [[1, 2, 3], [3, 1, 0], [4, 3, 0]]
     assert test.hidden[[3]].indices.tolist() == [3, 4]
+
+
+@pytest.mark.parametrize(("users", "share", "expected"), [(50, 0.1, 50), (3000, 0.1, 2000), (3000, 0.9, 2700)])
+def test_validation_takes_the_last_event_of_some_users(users, share, expected):
+    user, time = np.r_[np.repeat(np.arange(users), 3), users], np.r_[np.tile([1, 3, 2], users), 9]
+    cut = last_event_cut(user, time, share, np.random.default_rng(0))
+    assert len(np.unique(user[cut])) == len(cut) == expected
+    assert (time[cut] == 3).all()
 
 
 def test_data_with_no_order_is_refused(clicks):

@@ -25,7 +25,7 @@ from recbole_debias.kernels.cause_gap import cause_gap
 from recbole_debias.kernels.gather_dot import gather_dot
 from recbole_debias.model.base import Choices
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings
-from recbole_debias.model.losses import log_loss, signs
+from recbole_debias.model.losses import at, log_loss, signs
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ class CausE(EmbeddingModel):
         [scores] = gather_dot(either, 2 * batch.users + t * on_graph, 2 * batch.items + t)
         entropy = log_loss(signs(scores) * scores).mean(0)
         gap = cause_gap(batch.vectors, 2)
-        tie = gap[batch.users].mean() + gap[batch.items].mean() if on_graph else gap[batch.n_users :].mean()
+        tie = at(gap, batch.users).mean() + at(gap, batch.items).mean() if on_graph else gap[batch.n_users :].mean()
         return {
             "normal": config["lambda_1"] * _mean_where(entropy, 1 - t),
             "intervened": config["lambda_2"] * _mean_where(entropy, t),

@@ -19,7 +19,7 @@ from recbole_debias.data import Dataset
 from recbole_debias.kernels.gather_dot import gather_dot
 from recbole_debias.model.base import Choices
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
-from recbole_debias.model.losses import info_nce, log_loss, random_places
+from recbole_debias.model.losses import at, info_nce, log_loss, random_places
 
 _ADJUSTMENT = 0.01
 
@@ -68,6 +68,7 @@ class CD2AN(EmbeddingModel):
         p, places = self.f_p(items), batch.items - n_users
         pearson = F.cosine_similarity(q - q.mean(1, keepdim=True), p - p.mean(1, keepdim=True))
         separation = 1 - F.cosine_similarity(p, t) + pearson.square()
+        positives, negatives = at(separation, places[:-2]).tensor_split([1])
         clicked, anywhere = (
             torch.bincount(row, minlength=len(q)).to(q) @ q / len(row) for row in (places[0], places[-2])
         )
@@ -75,7 +76,7 @@ class CD2AN(EmbeddingModel):
         anchors, partners = q.index_select(0, places[[0, -1]][:, some].flatten()).chunk(2)
         terms = {
             "bpr": log_loss(scores[:, :1] - scores[:, 1:]).mean((1, 2)).sum(),
-            "separation": config["aux_weight"] * (separation[places[0]].mean() + separation[places[1:-2]].mean()) / 2,
+            "separation": config["aux_weight"] * (positives.mean() + negatives.mean()) / 2,
             # Both means move. With the clicked one held still, the other chases it for ever and drags every item along.
             "alignment": config["aux_weight"] * (clicked - anywhere).square().sum(),
             "co-click": config["aux_weight"] * info_nce(anchors, partners, config["contrast_temperature"]).mean(),

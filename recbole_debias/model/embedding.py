@@ -21,6 +21,7 @@ from recbole_debias.kernels.sparse import SparseMatrix
 from recbole_debias.model.backbones import BACKBONES
 from recbole_debias.model.base import Choices, GeneralModel, Judge, best_of, grid
 from recbole_debias.model.ease import EaseSettings, ItemLinks
+from recbole_debias.model.losses import at
 
 # The `reg_weight` of a method that uses `norm_term`.
 NormWeight = Annotated[Weight, Field(description="λ, on the squared norms of a batch's vectors before propagation.")]
@@ -126,7 +127,7 @@ class EmbeddingModel(GeneralModel):
         norms = (
             (batch.vectors.flatten(1) if is_raw else self.backbone.table.index_select(0, batch.nodes)).square().sum(1)
         )
-        total = norms[batch.users].mean() + norms[batch.items[0]].mean() + norms[batch.items[1:]].mean()
+        total = at(norms, batch.users).mean() + at(norms, batch.items[0]).mean() + at(norms, batch.items[1:]).mean()
         return {"norm": self.config["reg_weight"] * total / 2}
 
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:

@@ -36,6 +36,11 @@ def labels(scores: Tensor) -> Tensor:
     return signs(scores).clamp(min=0)
 
 
+def at(values: Tensor, places: Tensor) -> Tensor:
+    """`values[places]`. Indexing would sum a large batch's gradient in whichever order its threads come."""
+    return values.flatten().index_select(0, places.flatten()).view(places.shape)
+
+
 def random_places(start: int, end: int, most: int, device: torch.device) -> Tensor:
     """At most `most` distinct numbers of a range, for terms whose cost is the square of their rows."""
     return start + torch.randperm(end - start, device=device)[:most]

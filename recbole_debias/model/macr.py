@@ -17,7 +17,7 @@ from recbole_debias.data import Dataset
 from recbole_debias.errors import require_memory
 from recbole_debias.model.base import Choices
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
-from recbole_debias.model.losses import signs
+from recbole_debias.model.losses import at, signs
 
 
 class MACR(EmbeddingModel):
@@ -52,11 +52,11 @@ class MACR(EmbeddingModel):
             return F.softplus(flip * logits).mean(-1) @ shares
 
         if self.item_branch:
-            a = self.item_branch(items).take(batch.items - n_users)
+            a = at(self.item_branch(items), batch.items - n_users)
             terms["item"] = config["item_loss_weight"] * cross_entropy(a)
             gates.append(a)
         if self.user_branch:
-            b = self.user_branch(users).take(batch.users)
+            b = at(self.user_branch(users), batch.users)
             terms["user"] = config["user_loss_weight"] * cross_entropy(b)
             gates.append(b)
         gate = functools.reduce(torch.mul, map(torch.sigmoid, gates)) if gates else torch.ones_like(match)

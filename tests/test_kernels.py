@@ -52,6 +52,13 @@ def test_gather_dot_matches_torch(seed, causes, size, columns, batch, workers):
             )
 
 
+def test_gather_dot_matches_torch_on_a_table_too_large_for_the_cache():
+    torch.manual_seed(0)
+    vectors, users, items = torch.randn(40_000, 2, 64), torch.randint(100, (50,)), torch.randint(100, 40_000, (3, 50))
+    forms = (gather_dot, gather_dot_torch)
+    assert_close(*(value_and_gradient(lambda x, f=f: f(x, users, items), vectors) for f in forms), atol=1e-4, rtol=1e-4)
+
+
 @quick
 @given(seeds, st.integers(0, 3))
 def test_sparse_products_match_dense(seed, depth):

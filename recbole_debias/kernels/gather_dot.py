@@ -7,7 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from recbole_debias.kernels.runtime import array, parallel, prange, threads
+from recbole_debias.kernels.runtime import array, parallel, prange, prefetch, threads
+
+_CACHED = 2**22  # Up to this many numbers stay in the cache, where prefetching only costs.
 
 
 def gather_dot(vectors: Tensor, users: Tensor, items: Tensor) -> Tensor:
@@ -46,8 +48,10 @@ class _GatherDot(torch.autograd.Function):
 def _forward(vectors: np.ndarray, users: np.ndarray, items: np.ndarray, scores: np.ndarray) -> None:
     _, causes, size = vectors.shape
     for b in prange(len(users)):
-        user = np.uint64(users[b])
+        user, after = np.uint64(users[b]), min(np.int64(b) + 1, len(users) - 1)
         for k in range(len(items)):
+            if vectors.size > _CACHED:
+                prefetch(vectors, items[k, after])
             item = np.uint64(items[k, b])
             for cause in range(causes):
                 total = np.float32(0)
@@ -66,7 +70,10 @@ def _backward(
     for job in prange(2 * classes):
         for b in range(len(users)):
             user = np.uint64(users[b])  # Unsigned, an index needs no check for counting from the end.
+            after = min(b + 1, len(users) - 1)
             for k in range(len(items)):
+                if vectors.size > _CACHED:
+                    prefetch(vectors if job % 2 == 0 else gradient, items[k, after])
                 item = np.uint64(items[k, b])
                 target, source = (user, item) if job % 2 == 0 else (item, user)
                 if classes == 1 or np.int64(target) % classes == np.int64(job) // 2:

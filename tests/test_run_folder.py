@@ -143,6 +143,18 @@ def test_a_run_of_format_1_opens_whole():
     pd.testing.assert_frame_equal(run.recommend(top=2), expected, check_dtype=False, atol=1e-4)
 
 
+def test_every_model_and_both_kinds_of_study_of_format_1_open_whole(monkeypatch):
+    monkeypatch.setattr("recbole_debias.reporting.figures.png", lambda draw, findings: b"figure")
+    shutil.unpack_archive(ROOT / "tests" / "stored" / "format-1.tar.xz", filter="data")
+    runs = [recbole_debias.load(path.parent, use_gpu=False) for path in Path().rglob("run.json")]
+    assert len(runs) == 18
+    for run in runs:
+        assert run.evaluate() == pytest.approx(run.result["test_result"], abs=1e-3), run.folder.path
+    for study in ("comparison", "search"):
+        recbole_debias.report(study, f"{study}-again")
+        assert Path(f"{study}-again/summary.csv").read_text() == Path(study, "summary.csv").read_text()
+
+
 def test_a_newer_format_is_refused():
     Path("run").mkdir()
     Path("run/run.json").write_text(json.dumps({"format_version": 99}))

@@ -78,5 +78,5 @@ def print_metrics(title: str, metrics: Mapping[str, float]) -> None:
         table.add_column(f"@{k}", justify="right")
     for name in names:
         row = [metrics[f"{name}@{k}"] for k in lengths]
-        table.add_row(name, *(f"{value:,.1f}" if max(row) > 10 else f"{value:.4f}" for value in row))
+        table.add_row(name, *(f"{value:,.1f}" if max(row) > 1 else f"{value:.4f}" for value in row))
     Console().print(Text(title), table, soft_wrap=True)

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 
 import pytest
 from helpers import ROOT
@@ -63,23 +62,6 @@ def test_the_settings_page_is_current():
     if os.environ.get("UPDATE_DOCS"):
         path.write_text(settings_page(), "utf-8")
     assert path.read_text("utf-8") == settings_page()
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-
-
-def test_the_own_data_page_runs(command, clicks):
-    clicks.assign(rating=5).to_csv("ratings.csv", index=False)
-    clicks[["item_id"]].assign(title="A film").to_csv("movies.csv", index=False)
-    clicks[:5].assign(user_id="new").to_csv("today.csv", index=False)
-    lines = [line for block in blocks("docs/own-data.md", "sh") for line in block.splitlines()]
-    assert lines
-    for line in lines:
-        assert command(*shlex.split(line, comments=True)[1:])[0] == 0, line
-    [example] = blocks("docs/own-data.md", "python")
-    exec(example, names := {})
-    assert set(names["lists"]["source"]) == {"model", "history"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -23,7 +23,7 @@ def split_table(findings: Findings) -> pd.DataFrame:
 
 
 def _mean_and_spread(values: np.ndarray) -> str:
-    form = ",.0f" if values.mean() > 10 else ".4f"
+    form = ",.1f" if values.mean() > 1 else ".4f"
     return f"{values.mean():{form}}" + (f" ± {values.std(ddof=1):{form}}" if len(values) > 1 else "")
 
 

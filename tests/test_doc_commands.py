@@ -1,0 +1,68 @@
+"""The manual's commands and the shipped experiments, run for one epoch on small stand-ins for their data."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, planted, walks, write_parts
+
+import recbole_debias
+from recbole_debias.config.files import shipped
+
+COMMAND = re.compile(r"(?:^|&& )(?:recbole-debias|python run_recbole_debias\.py) (.*)", re.MULTILINE)
+TRAINS = ("run", "compare", "tune")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def ray_on_loopback():
+    with recbole_debias.ray_session(cpus=2):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def stand_ins(empty_working_folder, monkeypatch, clicks):
+    monkeypatch.setattr("recbole_debias.reporting.figures.png", lambda draw, findings: b"figure")
+    clicks.assign(rating=5).to_csv("ratings.csv", index=False)
+    clicks[["item_id"]].assign(title="A film").to_csv("movies.csv", index=False)
+    clicks[:5].assign(user_id="new").to_csv("today.csv", index=False)
+    for name in ("ml-10m", "ml-1m"):
+        Path("dataset", name).mkdir(parents=True)
+        planted(users=400).assign(rating=5).to_csv(f"dataset/{name}/{name}.inter", sep="\t", index=False)
+    for name in ("ml-10m-dice", "adressa", "coat"):
+        write_parts(f"DATA/{name}", train=clicks[clicks.index % 4 > 0], test=clicks[::4])
+    events = walks()
+    write_parts("DATA/reddit", train=events[events["timestamp"] < 7], test=events[events["timestamp"] == 7])
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/own-data.md", "docs/tuning.md", "docs/results.md"])
+def test_a_pages_commands_run(page, command):
+    lines = COMMAND.findall("".join(blocks(page, "sh")).replace("\\\n", ""))
+    assert lines
+    for line in lines:
+        words = [word for word in shlex.split(line, comments=True) if not word.startswith("--epochs")]
+        words = ["run", *words] if words[0].startswith("-") else words
+        shorter = {"compare": ["--seeds=1"], "tune": ["--trials=2"]}.get(words[0], [])
+        status, _, errors = command(*words, *["--epochs=1"] * (words[0] in TRAINS), *shorter)
+        assert status == 0, f"{line}\n{errors}"
+
+
+def test_the_python_example_runs():
+    [example] = blocks("docs/own-data.md", "python")
+    exec(example, names := {})
+    assert set(names["lists"]["source"]) == {"model", "history"}
+
+
+@pytest.mark.parametrize("name", sorted(shipped("experiment").keys() - {"all-methods", "leading-methods"}))
+def test_a_shipped_experiment_runs(name):
+    """The two that are left out are on the results page."""
+    if name.startswith("paper-"):
+        result = recbole_debias.run(None, "ml-10m", name, epochs=1, saved=False)
+        assert name.startswith(f"paper-{result['model'].lower()}")
+    else:
+        summary = recbole_debias.compare(experiment=name, epochs=1)
+        assert set(summary["status"]) == {"finished"}, summary["error"].dropna().tolist()

@@ -48,7 +48,12 @@ x = torch.randn(2048, 2048)
 print(sorted(timeit.repeat(lambda: x @ x, number=1, repeat=9))[4])
 """
 PEERS = ["implicit BPR", "implicit ALS", "EASE", "BPR", "LightGCN"]
-OURS = {"DTDN": ("DTDN", {}), "DTDN on MF": ("DTDN", {"backbone": "MF"}), "DICE on MF": ("DICE", {})}
+HASTE = {"embedding_size": 64, "learning_rate": 0.02, "average_epochs": 0.2, "decay_per_row": 2}
+OURS: dict[str, tuple[str, dict[str, Any]]] = {
+    "DTDN": ("DTDN", {}),
+    "DTDN on MF": ("DTDN", {"backbone": "MF"}),
+    "PopNeg, set for haste": ("PopNeg", HASTE | {"train_neg_sample_args": {"sample_num": 4, "alpha": 0.8}}),
+}
 MODELS = Path(__file__).parents[1] / "properties" / "model"
 
 

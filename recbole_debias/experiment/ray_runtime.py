@@ -1,11 +1,13 @@
 """The one place that starts Ray. By default Ray asks cloud metadata addresses and listens publicly."""
 
+import atexit
 import logging
 import os
 import site
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -18,20 +20,28 @@ _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "TUNE_DISABLE_AUTO_INIT": "1", "TUNE_D
 _JOBS_A_GPU = 4
 
 
+@cache
+def _private_home() -> tempfile.TemporaryDirectory[str]:
+    """One for the life of the process: Ray writes its access token there once, and a later session needs it too."""
+    home = tempfile.TemporaryDirectory(prefix="recbole-debias-", ignore_cleanup_errors=True)
+    atexit.register(home.cleanup)
+    # Ray probes for a cloud only when this file is missing from the home folder.
+    Path(home.name, "ray_bootstrap_config.yaml").write_text("{}")
+    return home
+
+
 @contextmanager
 def loopback_only() -> Iterator[None]:
     """The environment in which Ray's processes connect to, and listen on, loopback alone."""
-    with tempfile.TemporaryDirectory(prefix="recbole-debias-", ignore_cleanup_errors=True) as home:
-        # Ray probes for a cloud only when this file is missing from the home folder.
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        local = {"HOME": home, "PYTHONUSERBASE": site.getuserbase(), "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-        local["XDG_CACHE_HOME"] = os.environ.get("XDG_CACHE_HOME", os.path.expanduser("~/.cache"))  # Compiled code.
-        with mock.patch.dict(os.environ, _QUIET | local):
-            from ray._private import ray_constants
+    local = {"HOME": _private_home().name, "PYTHONUSERBASE": site.getuserbase()}
+    local["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    local["XDG_CACHE_HOME"] = os.environ.get("XDG_CACHE_HOME", os.path.expanduser("~/.cache"))  # Compiled code.
+    with mock.patch.dict(os.environ, _QUIET | local):
+        from ray._private import ray_constants
 
-            # Ray reads its cluster switch on import, which may have happened already.
-            with mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
-                yield
+        # Ray reads its cluster switch on import, which may have happened already.
+        with mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+            yield
 
 
 @contextmanager

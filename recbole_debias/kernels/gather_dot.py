@@ -48,7 +48,7 @@ class _GatherDot(torch.autograd.Function):
 def _forward(vectors: np.ndarray, users: np.ndarray, items: np.ndarray, scores: np.ndarray) -> None:
     _, causes, size = vectors.shape
     for b in prange(len(users)):
-        user, after = np.uint64(users[b]), min(np.int64(b) + 1, len(users) - 1)
+        user, after = np.uint64(users[b]), (np.int64(b) + 1) % len(users)
         for k in range(len(items)):
             if vectors.size > _CACHED:
                 prefetch(vectors, items[k, after])

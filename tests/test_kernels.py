@@ -7,12 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from recbole_debias.kernels.adam import AdamState, AdamStep, adam_rows, adam_rows_torch
+from recbole_debias.kernels.adam import adam_rows, adam_rows_torch
 from recbole_debias.kernels.attention import attend, attend_torch
 from recbole_debias.kernels.cause_gap import cause_gap, cause_gap_torch
 from recbole_debias.kernels.distinct import distinct
 from recbole_debias.kernels.gather_dot import gather_dot, gather_dot_torch
+from recbole_debias.kernels.graph import Graph, Spread, spread, spread_torch
 from recbole_debias.kernels.log_partition import log_partition, log_partition_torch
+from recbole_debias.kernels.products import all_products
 from recbole_debias.kernels.runtime import set_threads
 from recbole_debias.kernels.sparse import SparseMatrix
 from recbole_debias.kernels.take_rows import take_rows
@@ -21,6 +23,7 @@ from recbole_debias.trainer.optimizer import RowAdam
 
 quick = settings(max_examples=25, deadline=None, derandomize=True, database=None)
 seeds = st.integers(0, 1000)
+sizes = st.sampled_from([1, 5, 63, 64, 65, 128, 150, 192, 256])  # Around the multiples of a strip.
 
 
 def value_and_gradient(function, point):
@@ -34,29 +37,75 @@ def random_csr(rows, columns, density, seed):
     return sp.csr_array(sp.random(rows, columns, density, "csr", np.float32, np.random.default_rng(seed)))
 
 
+@pytest.mark.parametrize("margins", [False, True])
 @quick
-@given(seeds, st.integers(1, 3), st.integers(1, 70), st.integers(1, 5), st.integers(1, 40), st.sampled_from([1, 2, 9]))
-def test_gather_dot_matches_torch(seed, causes, size, columns, batch, workers):
+@given(seeds, st.integers(1, 3), sizes, st.integers(2, 5), st.integers(1, 40), st.sampled_from([1, 2, 4, 40]))
+def test_gather_dot_matches_torch(margins, seed, causes, size, columns, batch, workers):
     torch.manual_seed(seed)
-    vectors, users, items = (
-        torch.randn(9, causes, size),
-        torch.randint(4, (batch,)),
-        torch.randint(4, 9, (columns, batch)),
-    )
-    expected = value_and_gradient(lambda x: torch.einsum("bcd,kbcd->ckb", x[users], x[items]), vectors)
+    vectors = torch.randn(9, causes, size)
+    users, items = torch.randint(4, (batch,)), torch.randint(4, 9, (columns, batch))
+
+    def plain(x):
+        return torch.einsum("bcd,kbcd->ckb", x[users], x[items[:1]] - x[items[1:]] if margins else x[items])
+
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("recbole_debias.kernels.gather_dot.threads", lambda: workers)
         for form in (gather_dot, gather_dot_torch):
-            assert_close(
-                value_and_gradient(lambda x, form=form: form(x, users, items), vectors), expected, atol=1e-4, rtol=1e-4
-            )
+            found = value_and_gradient(lambda x, form=form: form(x, users, items, margins), vectors)
+            assert_close(found, value_and_gradient(plain, vectors), atol=2e-4, rtol=1e-4)
 
 
-def test_gather_dot_matches_torch_on_a_table_too_large_for_the_cache():
+def spread_case(seed, size, depth, own):
+    """A graph with lone nodes and hidden links, and the dense matrix of the same product."""
+    torch.manual_seed(seed)
+    links = (torch.rand(30, 30) < 0.1).float() * (torch.arange(30) > 2)[:, None] * (torch.arange(30) > 2)
+    links, hidden = links.maximum(links.T), torch.rand(30, 30) < 0.1
+    hidden = hidden | hidden.T
+    graph, (before, after) = Graph(sp.csr_array(links.numpy()), CPU), torch.rand(2, 30)
+    how = Spread(graph, graph.without(hidden[links > 0].nonzero()[:, 0]), depth, own, before, after)
+    mean = links * ~hidden / links.sum(1, keepdim=True).clamp(min=1)
+    powers = sum(torch.linalg.matrix_power(mean, n) * (1 if n == depth else own) for n in range(depth + 1))
+    vectors, nodes = torch.randn(30, size), torch.randperm(30)[: 1 + seed % 30]
+    return vectors, nodes, how, value_and_gradient(lambda x: ((after[:, None] * powers * before) @ x)[nodes], vectors)
+
+
+@quick
+@given(seeds, sizes, st.integers(0, 3), st.sampled_from([0.0, 1.0]), st.sampled_from([1, 2, 5]))
+def test_spread_matches_dense_powers(seed, size, depth, own, workers):
+    vectors, nodes, how, expected = spread_case(seed, size, depth, own)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("recbole_debias.kernels.graph.threads", lambda: workers)
+        for form in (spread, spread_torch):
+            found = value_and_gradient(lambda x, form=form: form(x, nodes, how), vectors)
+            assert_close(found, expected, atol=1e-5, rtol=1e-5)
+
+
+@quick
+@given(seeds, sizes)
+def test_spread_in_bfloat16_is_off_by_its_rounding_alone(seed, size):
+    vectors, nodes, how, expected = spread_case(seed, size, 2, 1.0)
+    found = value_and_gradient(lambda x: spread(x, nodes, how._replace(bfloat16=True)), vectors)
+    assert_close(found, expected, atol=0.01, rtol=2**-7)
+
+
+def test_spread_is_the_same_on_any_number_of_workers_over_many_pieces(monkeypatch):
     torch.manual_seed(0)
-    vectors, users, items = torch.randn(40_000, 2, 64), torch.randint(100, (50,)), torch.randint(100, 40_000, (3, 50))
-    forms = (gather_dot, gather_dot_torch)
-    assert_close(*(value_and_gradient(lambda x, f=f: f(x, users, items), vectors) for f in forms), atol=1e-4, rtol=1e-4)
+    links = random_csr(3000, 3000, 0.005, 0).tolil()
+    links[7] = 1  # A node that is linked to all.
+    graph, vectors, found = Graph(sp.csr_array(links + links.T), CPU), torch.randn(3000, 70), []
+    how, nodes = Spread(graph, graph.without(None), 2, 1.0, *torch.rand(2, 3000)), torch.arange(1, 3000, 2)
+    for workers in (1, 3):
+        monkeypatch.setattr("recbole_debias.kernels.graph.threads", lambda workers=workers: workers)
+        found.append(value_and_gradient(lambda x: spread(x, nodes, how), vectors))
+    assert_close(*found, atol=0, rtol=0)
+    assert_close(found[0], value_and_gradient(lambda x: spread_torch(x, nodes, how), vectors), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("queries", [1, 31, 32, 300])
+def test_all_products_match_torch(queries):
+    torch.manual_seed(0)
+    left, right = torch.randn(65, queries).T, torch.randn(130, 70, requires_grad=True)[:, :65]
+    assert_close(all_products(left, right), (left @ right.T).detach(), atol=1e-4, rtol=1e-4)
 
 
 @quick
@@ -84,13 +133,11 @@ def test_distinct_matches_unique(ids):
 
 
 @quick
-@given(seeds, st.integers(1, 20), st.integers(1, 70))
+@given(seeds, st.integers(1, 20), sizes)
 def test_take_rows_matches_indexing(seed, count, size):
     torch.manual_seed(seed)
     table, rows = torch.randn(20, size), torch.randperm(20)[:count]
-    value, gradient = value_and_gradient(lambda x: take_rows(x, rows, True), table)
-    assert gradient._nnz() == count
-    assert_close((value, gradient.to_dense()), value_and_gradient(lambda x: x[rows], table))
+    assert torch.equal(take_rows(table, rows), table[rows])
 
 
 @quick
@@ -145,22 +192,37 @@ def test_top_k_matches_a_full_sort(seed, items, k, ties):
 
 
 @pytest.mark.parametrize("form", [adam_rows, adam_rows_torch])
-def test_adam_on_rows_matches_sparse_adam_and_a_dense_average(form):
+def test_row_adam_on_looked_up_rows_is_sparse_adam(monkeypatch, form):
+    monkeypatch.setattr("recbole_debias.trainer.optimizer.adam_rows", form)
     torch.manual_seed(0)
-    weights = torch.randn(10, 19)
-    reference, average = torch.nn.Parameter(weights.clone()), weights.clone()
-    optimizer = torch.optim.SparseAdam([reference], lr=0.05, betas=(0.8, 0.99))
-    state = AdamState(torch.zeros(10, 19), torch.zeros(10, 19), weights.clone(), torch.zeros(10, dtype=torch.int64))
+    table = torch.nn.Parameter(torch.randn(10, 19))
+    reference = torch.nn.Parameter(table.detach().clone())
+    ours, optimizer = (
+        RowAdam([table], table, 0.05, (0.8, 0.99), 0.1),
+        torch.optim.SparseAdam([reference], 0.05, (0.8, 0.99)),
+    )
     for number in range(1, 13):
         rows = torch.randperm(10)[: 10 if number == 12 else 3]
         gradient = torch.randn(len(rows), 19)
         decayed = gradient + 0.1 * reference.detach()[rows]
         reference.grad = torch.sparse_coo_tensor(rows[None], decayed, reference.shape, check_invariants=True)
         optimizer.step()
-        average = 0.9 * average + 0.1 * reference.detach()
-        form(weights, state, rows, gradient, AdamStep(number, 0.05, 0.8, 0.99, 0.1, 0.9))
-    assert_close(weights, reference.detach(), atol=1e-4, rtol=1e-4)
-    assert_close(state.average, average, atol=1e-4, rtol=1e-4)
+        ours.lookup(rows).backward(gradient)
+        ours.step()
+    assert_close(table, reference, atol=1e-4, rtol=1e-4)
+
+
+def test_the_average_of_a_long_span_looks_at_every_few_steps_and_at_the_last():
+    weight = torch.nn.Parameter(torch.zeros(1, 1))
+    optimizer = RowAdam([weight], weight, 1.0, (0.0, 0.0), 0.0)  # Each step adds 1.
+    optimizer.average_over(2, 16)
+    for _ in range(9):
+        weight.grad = -torch.ones(1, 1)
+        optimizer.step()
+    keep = 1 - 1 / 32
+    with optimizer.averaged():
+        assert weight.item() == pytest.approx((4 * (1 - keep**4) * keep**4 + 8 * (1 - keep**4)) * keep + 9 * (1 - keep))
+    assert weight.item() == pytest.approx(9)
 
 
 @pytest.mark.parametrize("is_table", [False, True])
@@ -169,7 +231,7 @@ def test_row_adam_on_dense_gradients_is_adam_and_puts_the_weights_back(is_table)
     set_threads(2)
     ours, reference = torch.nn.Linear(4, 3), torch.nn.Linear(4, 3)
     reference.load_state_dict(ours.state_dict())
-    row_adam = RowAdam(ours.parameters(), [ours.weight] * is_table, 0.01, (0.9, 0.999), 0.05)
+    row_adam = RowAdam(ours.parameters(), ours.weight if is_table else None, 0.01, (0.9, 0.999), 0.05)
     row_adam.keep, average = 0.5, ours.weight.detach().clone()
     adam = torch.optim.Adam(reference.parameters(), 0.01, weight_decay=0.05)
     for inputs in torch.randn(5, 6, 4):

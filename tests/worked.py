@@ -23,7 +23,10 @@ def tiny(model, users, items, train=TRAIN, **settings):
     data = write_parts(f"d{len(list(Path().iterdir()))}", train=train, valid=[(8, "a")], test=[(7, "a")])
     size = np.size(users[0]) // (2 if model in ("DICE", "CausE", "DTDN") else 1)
     model = build(
-        model, data, **{"backbone": "MF", "embedding_size": size, "score": "dot", "user_share": 1} | settings
+        model,
+        data,
+        **{"backbone": "MF", "embedding_size": size, "score": "dot", "user_share": 1, "bfloat16_layers": False}
+        | settings,
     )[0].model
     with torch.no_grad():
         model.backbone.table[1 : 1 + len(users)] = torch.tensor(users).view(len(users), -1)

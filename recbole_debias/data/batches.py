@@ -1,12 +1,13 @@
 """Training batches for our own models."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from recbole.data.interaction import Interaction
+from torch import Tensor
 
 from recbole_debias.config import Config
 from recbole_debias.data.dataset import Dataset
@@ -17,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 ROW = "train_row"  # A positive's place among the training rows, for methods that keep something about each.
 _LEAST_BATCH = 32  # On very small data, fewer steps are better than steps of a row or two.
+_NUMBERS_A_LOOKUP = 2**21
 
 
 class Batches:
@@ -37,9 +39,13 @@ class Batches:
     def get_model(self, model: Any) -> None:
         """RecBole offers the model for dynamic sampling, which our models do themselves."""
 
-    def _shuffled(self) -> tuple[torch.Tensor, ...]:
-        order = torch.randperm if self.config["shuffle"] else torch.arange
-        return order(self.size, device=self.config["device"]).split(self.step)
+    def _shuffled(self, columns: Callable[[Tensor], dict[str, Tensor]], width: int) -> Iterator[Interaction]:
+        """Small steps are looked up many at a time, which costs less than one by one."""
+        order = (torch.randperm if self.config["shuffle"] else torch.arange)(self.size, device=self.config["device"])
+        for places in order.split(self.step * max(1, _NUMBERS_A_LOOKUP // (width * self.step))):
+            table = columns(places)
+            steps = zip(*(column.split(self.step) for column in table.values()), strict=True)
+            yield from [Interaction(dict(zip(table, step, strict=True))) for step in steps]
 
     def __iter__(self) -> Iterator[Interaction]:
         raise NotImplementedError
@@ -53,26 +59,28 @@ class PairBatches(Batches):
         self.sampler = sampler
         self.draws = args["sample_num"] * (args["candidate_num"] if args["dynamic"] else 1)
         require_memory(rows.train.nnz * self.draws * 4, "An epoch's negatives", "Lower sample_num.")
-        user = np.repeat(np.arange(rows.shape[0]), rows.activity)
+        user = np.repeat(np.arange(rows.shape[0], dtype=np.int32), rows.activity)
         has_negatives = rows.activity[user] < rows.shape[1] - 1
         if not has_negatives.any():
             raise InputError("Every user has every item in training, so there is no negative to learn from.")
         if full := np.count_nonzero(rows.activity == rows.shape[1] - 1):
             logger.warning("%d user(s) have every item, and so no negatives; their rows are not in the loss.", full)
         self.usable = torch.from_numpy(np.flatnonzero(has_negatives)).to(config["device"])
-        self.pairs = torch.from_numpy(np.stack([user, rows.train.indices], 1)).to(config["device"], torch.int32)
+        self.users, self.items = (torch.from_numpy(ids).to(config["device"]) for ids in (user, rows.train.indices))
         super().__init__(config, dataset, len(self.usable), args["sample_num"])
 
     def __iter__(self) -> Iterator[Interaction]:
         negatives = self.sampler.sample(self.draws, self.margin_scale, self.config["device"])
         user, item = self.dataset.uid_field, self.dataset.iid_field
-        negative = self.config["NEG_PREFIX"] + item
-        for places in self._shuffled():
-            if places.is_cpu:
-                places.numpy().sort()  # Rows are stored by user, so the step then walks through memory in order.
-            row = places if self.size == len(self.pairs) else self.usable[places]
-            users, items = self.pairs.index_select(0, row).long().unbind(1)
-            yield Interaction({user: users, item: items, negative: negatives.index_select(0, row).long(), ROW: row})
+        table = {user: self.users, item: self.items, self.config["NEG_PREFIX"] + item: negatives}
+
+        def columns(places: Tensor) -> dict[str, Tensor]:
+            for step in places.split(self.step) if places.is_cpu else ():
+                step.numpy().sort()  # Rows are stored by user, so the step then walks through memory in order.
+            row = places if self.size == len(self.users) else self.usable[places]
+            return {field: column.index_select(0, row).long() for field, column in table.items()} | {ROW: row}
+
+        return self._shuffled(columns, 3 + self.draws)
 
 
 class UserBatches(Batches):
@@ -83,7 +91,7 @@ class UserBatches(Batches):
         super().__init__(config, dataset, len(self.users))
 
     def __iter__(self) -> Iterator[Interaction]:
-        return (Interaction({self.dataset.uid_field: self.users[places]}) for places in self._shuffled())
+        return self._shuffled(lambda places: {self.dataset.uid_field: self.users[places]}, 1)
 
 
 class SequenceBatches(Batches):
@@ -96,5 +104,5 @@ class SequenceBatches(Batches):
         super().__init__(config, dataset, len(dataset))
 
     def __iter__(self) -> Iterator[Interaction]:
-        for places in self._shuffled():
-            yield Interaction({field: column[places] for field, column in self.table.items()})
+        width = sum(column[0].numel() for column in self.table.values())
+        return self._shuffled(lambda places: {field: column[places] for field, column in self.table.items()}, width)

@@ -1,6 +1,7 @@
 """The one door to ranking: evaluation, choices on validation and recommending all pass through it."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,12 @@ from torch import Tensor
 
 from recbole_debias.config import Config
 from recbole_debias.data.rows import Rows
+from recbole_debias.kernels.memory import reusing_memory
 from recbole_debias.kernels.top_k import top_k
 from recbole_debias.model.base import Model, Scorer, with_fallback
 
 _PAIRS_A_CALL = 2**16
+_MANY_SCORES = 2**26
 
 
 def scorer_of(model: Any, config: Config, rows: Rows) -> Scorer:
@@ -54,15 +57,16 @@ def rank_blocks(
     """For each block of queries, each scorer's items and scores `[B, k]`. Query n never gets `hidden[users[n]]`."""
     # On a CPU a block of scores should stay in the cache between the product and the selection.
     size = max(128, (2**20 if device.type == "cpu" else 2**25) // hidden.shape[1])
-    for start in range(0, len(users), size):
-        block = slice(start, start + size)
-        asked, lists = queries[block], []
-        for scorer in scorers:
-            scores = scorer(asked)
-            if candidates is not None:
-                allowed = tuple(
-                    torch.from_numpy(places).to(scores.device).long() for places in candidates[block].nonzero()
-                )
-                scores = torch.full_like(scores, -torch.inf).index_put_(allowed, scores[allowed])
-            lists.append(top_k(scores, hidden, users[block], k))
-        yield block, lists
+    with reusing_memory() if len(users) * hidden.shape[1] > _MANY_SCORES else nullcontext():
+        for start in range(0, len(users), size):
+            block = slice(start, start + size)
+            asked, lists = queries[block], []
+            for scorer in scorers:
+                scores = scorer(asked)
+                if candidates is not None:
+                    allowed = tuple(
+                        torch.from_numpy(places).to(scores.device).long() for places in candidates[block].nonzero()
+                    )
+                    scores = torch.full_like(scores, -torch.inf).index_put_(allowed, scores[allowed])
+                lists.append(top_k(scores, hidden, users[block], k))
+            yield block, lists

@@ -138,6 +138,7 @@ def _draw(
                         in_prefix = np.int64(bits & np.uint64(0xFFFFFF)) / 2.0**24 < chance
                         point = spot * below if in_prefix else above + spot * (total - above)
                         place = guide[np.int64(point * to_guide)]
+                        place += (place < last) & (edges[place + 1] <= point)  # The usual step, without a branch.
                         while place < last and edges[place + 1] <= point:
                             place += 1
                         if not is_seen[order[place]]:

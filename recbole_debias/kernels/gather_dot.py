@@ -7,77 +7,86 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from recbole_debias.kernels.runtime import array, parallel, prange, prefetch, threads
+from recbole_debias.kernels.runtime import array, parallel, prange, soon, threads
+from recbole_debias.kernels.strips import WIDTH, add_scaled, dot, prefetch, read, write, zeros
 
-_CACHED = 2**22  # Up to this many numbers stay in the cache, where prefetching only costs.
 
-
-def gather_dot(vectors: Tensor, users: Tensor, items: Tensor) -> Tensor:
+def gather_dot(vectors: Tensor, users: Tensor, items: Tensor, margins: bool = False) -> Tensor:
     """Scores ``[causes, K, B]`` from ``vectors [n, causes, d]`` and row numbers ``users [B]``, ``items [K, B]``.
 
+    With ``margins`` they are ``[causes, K - 1, B]``: the first item's score less each other's.
     No row may be both a user and an item: their gradients are summed at the same time.
     """
     if vectors.is_cpu:
-        return _GatherDot.apply(vectors, users, items)
-    return gather_dot_torch(vectors, users, items)
+        return _GatherDot.apply(vectors, users, items, margins)
+    return gather_dot_torch(vectors, users, items, margins)
 
 
-def gather_dot_torch(vectors: Tensor, users: Tensor, items: Tensor) -> Tensor:
+def gather_dot_torch(vectors: Tensor, users: Tensor, items: Tensor, margins: bool = False) -> Tensor:
     # Unlike indexing, `embedding` sums the gradients of a much repeated row quickly, and in a fixed order.
     products = F.embedding(users, vectors.flatten(1)) * F.embedding(items, vectors.flatten(1))
-    return products.unflatten(2, vectors.shape[1:]).sum(3).permute(2, 0, 1)
+    scores = products.unflatten(2, vectors.shape[1:]).sum(3).permute(2, 0, 1)
+    return scores[:, :1] - scores[:, 1:] if margins else scores
 
 
 class _GatherDot(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, vectors: Tensor, users: Tensor, items: Tensor) -> Tensor:
-        ctx.save_for_backward(vectors, users, items)
-        scores = vectors.new_empty(vectors.shape[1], *items.shape)
-        _forward(array(vectors), array(users), array(items), scores.numpy())
-        return scores
+    """The kernels see the vectors as one list, where row n has its cause c at `causes n + c`."""
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
-        vectors, users, items = ctx.saved_tensors
-        gradient = vectors.new_zeros(vectors.shape)
-        _backward(array(vectors), array(users), array(items), array(upstream), gradient.numpy(), threads())
-        return gradient, None, None
+    def forward(ctx: Any, vectors: Tensor, users: Tensor, items: Tensor, margins: bool) -> Tensor:
+        ctx.shape = _, causes, size = vectors.shape
+        ctx.arrays = array(vectors).reshape(-1, size), array(users), array(items)
+        scores = np.empty((causes, len(items) - margins, len(users)), np.float32)
+        _forward(*ctx.arrays, scores)
+        return torch.from_numpy(scores)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
+        gradient = torch.zeros(ctx.shape)
+        _backward(*ctx.arrays, array(upstream), gradient.numpy().reshape(-1, ctx.shape[2]), threads())
+        return gradient, None, None, None
 
 
 @parallel
 def _forward(vectors: np.ndarray, users: np.ndarray, items: np.ndarray, scores: np.ndarray) -> None:
-    _, causes, size = vectors.shape
+    causes, margins = len(scores), len(items) - scores.shape[1]
     for b in prange(len(users)):
-        user, after = np.uint64(users[b]), (np.int64(b) + 1) % len(users)
-        for k in range(len(items)):
-            if vectors.size > _CACHED:
-                prefetch(vectors, items[k, after])
-            item = np.uint64(items[k, b])
-            for cause in range(causes):
-                total = np.float32(0)
-                for d in range(size):
-                    total += vectors[user, cause, d] * vectors[item, cause, d]
-                scores[cause, k, b] = total
+        for cause in range(causes):
+            for d in range(0, vectors.shape[1], WIDTH):
+                user, first = read(vectors, causes * users[b] + cause, d), np.float32(0)
+                for k in range(len(items)):
+                    prefetch(vectors, causes * items[k, soon(b, len(users))] + cause, d)
+                    score = dot(user, read(vectors, causes * items[k, b] + cause, d))
+                    if k < margins:
+                        first = score
+                    else:
+                        before = scores[cause, k - margins, b] if d else np.float32(0)
+                        scores[cause, k - margins, b] = before + (first - score if margins else score)
 
 
 @parallel
 def _backward(
     vectors: np.ndarray, users: np.ndarray, items: np.ndarray, upstream: np.ndarray, gradient: np.ndarray, workers: int
 ) -> None:
-    _, causes, size = vectors.shape
-    # A job owns one side, users or items, for a residue class of rows.
-    classes = max(1, workers // 2)
-    for job in prange(2 * classes):
+    causes, strips, margins = len(upstream), -(-vectors.shape[1] // WIDTH), len(items) > upstream.shape[1]
+    # A job owns one strip of one cause and, if that leaves workers idle, one side or one residue class of items.
+    shares = max(1, workers // (causes * strips))
+    for job in prange(causes * strips * shares):
+        share, column = divmod(np.int64(job), causes * strips)
+        cause, d, classes = column // strips, column % strips * WIDTH, shares - 1
+        has_users, has_items = share == 0, share > 0 or shares == 1
         for b in range(len(users)):
-            user = np.uint64(users[b])  # Unsigned, an index needs no check for counting from the end.
-            after = min(b + 1, len(users) - 1)
-            for k in range(len(items)):
-                if vectors.size > _CACHED:
-                    prefetch(vectors if job % 2 == 0 else gradient, items[k, after])
-                item = np.uint64(items[k, b])
-                target, source = (user, item) if job % 2 == 0 else (item, user)
-                if classes == 1 or np.int64(target) % classes == np.int64(job) // 2:
-                    for cause in range(causes):
-                        weight = upstream[cause, k, b]
-                        for d in range(size):
-                            gradient[target, cause, d] += weight * vectors[source, cause, d]
+            row = causes * users[b] + cause
+            user, total, first = read(vectors, row, d), zeros(), np.float32(0)
+            for k in range(len(items) - 1, -1, -1):
+                weight = (-upstream[cause, k - 1, b] if k else first) if margins else upstream[cause, k, b]
+                first -= weight
+                item, coming = causes * items[k, b] + cause, causes * items[k, soon(b, len(users))] + cause
+                if has_users:
+                    prefetch(vectors, coming, d)
+                    total = add_scaled(total, weight, read(vectors, item, d))
+                if has_items and (classes < 2 or items[k, b] % classes == share - 1):
+                    prefetch(gradient, coming, d)
+                    write(gradient, item, d, add_scaled(read(gradient, item, d), weight, user))
+            if has_users:
+                write(gradient, row, d, add_scaled(total, 1, read(gradient, row, d)))

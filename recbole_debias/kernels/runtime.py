@@ -6,9 +6,7 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-from llvmlite import binding, ir
-from numba.core import cgutils
-from numba.extending import intrinsic
+from llvmlite import binding
 
 # Full fastmath would assume that no value is NaN or infinite; masks and the NaN check rely on both.
 _OPTIONS: dict[str, Any] = {
@@ -22,7 +20,6 @@ parallel: Callable[[Callable[..., Any]], Any] = numba.njit(parallel=True, **_OPT
 prange: Any = numba.prange
 
 _DEFAULT_THREADS = torch.get_num_threads()
-_HAS_BFLOAT16 = any(binding.get_host_cpu_features().get(name) for name in ("avx512bf16", "amx-bf16"))
 
 
 def set_threads(count: int | None) -> None:
@@ -32,9 +29,10 @@ def set_threads(count: int | None) -> None:
     torch.set_num_threads(count)
 
 
-def bfloat16_products(wanted: bool) -> torch.autocast:
+def with_bfloat16_products(function: Callable[..., Any]) -> Any:
     """Several times faster on a CPU that has the instructions. On any other they are emulated, so this does nothing."""
-    return torch.autocast("cpu", torch.bfloat16, enabled=wanted and _HAS_BFLOAT16)
+    has_them = any(map(binding.get_host_cpu_features().get, ("avx512bf16", "amx-bf16")))
+    return torch.autocast("cpu", torch.bfloat16, enabled=has_them)(function)
 
 
 def threads() -> int:
@@ -46,27 +44,7 @@ def array(tensor: torch.Tensor) -> np.ndarray:
     return tensor.contiguous().numpy(force=True)
 
 
-@intrinsic
-def _prefetch(typing_context: Any, address: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        hint = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
-        for_reading, keep_close, is_data = map(cgutils.int32_t, (0, 3, 1))
-        builder.call(hint, [builder.inttoptr(args[0], cgutils.voidptr_t), for_reading, keep_close, is_data])
-
-    return numba.void(numba.intp), build
-
-
-@numba.njit(inline="always")
-def prefetch(table: np.ndarray, row: int) -> None:
-    """Start loading a row that will be needed soon. Scattered rows are otherwise waited for one by one."""
-    start = np.intp(table.ctypes.data) + row * table.strides[0]
-    for offset in range(0, table.strides[0], 64):
-        _prefetch(start + offset)  # type: ignore[call-arg]
-
-
 @serial
-def soon(rows: np.ndarray, n: int) -> int:
-    """The row to prefetch while row `n` is in work."""
-    ahead = np.int64(n) + 6  # In a parallel loop `n` is unsigned, and its sum with a signed number would be a float.
-    return rows[ahead if ahead < len(rows) else -1]
+def soon(n: int, count: int, ahead: int = 2) -> int:
+    """Which of `count` turns to prefetch for during turn `n`."""
+    return min(np.int64(n) + ahead, count - 1)  # A parallel loop's `n` is unsigned, and the sum would be a float.

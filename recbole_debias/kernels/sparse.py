@@ -41,17 +41,6 @@ class SparseMatrix:
         other.values, other._origin = values, self._origin or self
         return other
 
-    @cached_property
-    def _places_in_transposed(self) -> Tensor:
-        origins = (self._origin or self)._transposed_layout[1].long()
-        return torch.empty_like(origins).scatter_(0, origins, torch.arange(len(origins), device=self._device))
-
-    def without(self, places: Tensor) -> "SparseMatrix":
-        """The same matrix with some entries at 0."""
-        other, mirrored = self.with_values(self.values.index_fill(0, places, 0)), self._places_in_transposed[places]
-        other.transposed = self.transposed.with_values(self.transposed.values.index_fill(0, mirrored, 0))
-        return other
-
     def __matmul__(self, dense: Tensor) -> Tensor:
         return _Linear.apply(dense, self, SparseMatrix.multiply)
 

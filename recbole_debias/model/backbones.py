@@ -1,7 +1,7 @@
 """Backbones turn ids into vectors, one for each cause that a method wants. Users and items share one table."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,8 +11,7 @@ from torch import Tensor, nn
 from recbole_debias.config import Config
 from recbole_debias.errors import require_memory
 from recbole_debias.kernels.dropout import dropout
-from recbole_debias.kernels.sparse import SparseMatrix
-from recbole_debias.kernels.take_rows import take_rows
+from recbole_debias.kernels.graph import Graph, Spread, spread
 
 _COPIES = 10  # Weights, gradient, Adam's state, the average, the best epoch and a graph layer or two.
 
@@ -29,7 +28,7 @@ class MF(nn.Module):
         )
         self.length = config["cosine_scale"] ** 0.5 if config["score"] == "cosine" else 0.0
         self.table = nn.Parameter(torch.empty(n_users + n_items, causes * size))
-        self.sparse_gradient = False  # Only our own Adam can take one, and it says so.
+        self.lookup: Callable[[Tensor], Tensor] | None = None  # Our own Adam's, while it trains: no dense gradient.
         for side in self.table.data.split([n_users, n_items]):
             if config["init"] == "normal":
                 side.normal_(0, config["init_scale"])
@@ -39,7 +38,9 @@ class MF(nn.Module):
 
     def forward(self, nodes: Tensor | None = None, predicted: Tensor | None = None) -> Tensor:
         """`[nodes, causes, d]` for distinct nodes, or for all. `predicted` are the training rows of this step."""
-        return self._finish(self.table if nodes is None else take_rows(self.table, nodes, self.sparse_gradient))
+        if nodes is None:
+            return self._finish(self.table)
+        return self._finish(self.lookup(nodes) if self.lookup else self.table.index_select(0, nodes))
 
     def layers(self, nodes: Tensor, predicted: Tensor | None = None) -> Tensor:
         """`[layers, nodes, causes, d]`, whose mean is `forward`."""
@@ -59,54 +60,53 @@ class LightGCN(MF):
     The paper has a = 0.5, keeps a step's own rows in the graph, and counts a user's own vector in full.
     """
 
-    shares: Tensor
-
     def __init__(self, config: Config, train: sp.csr_array, causes: int, graphs: Sequence[np.ndarray]) -> None:
         super().__init__(config, train, causes, graphs)
         self.depth, self.dropout, self.n_graphs = config["n_layers"], config["layer_dropout"], len(graphs)
-        adjacency, links = _adjacency(train, graphs, config["graph_exponent"], config["self_loops"])
-        self.adjacency = SparseMatrix(adjacency, config["device"])
-        self.links = torch.from_numpy(links).to(config["device"]) if config["hide_batch"] else None
+        self.bfloat16, device = config["bfloat16_layers"], config["device"]
+        links, places = _links(train, graphs, config["self_loops"])
+        self.graph = Graph(links, device)
+        self.places = torch.from_numpy(places).to(device) if config["hide_batch"] else None
+        # The adjacency is R^-1 (D^-1 A) R with R = D^-(1-a), so each of its powers is one of the neighbours' mean.
+        self.r = self.graph.degrees ** (config["graph_exponent"] - 1)
         # The mean over layers is folded into the weight that each row of the table enters with.
-        shares = np.repeat([config["user_share"], 1], train.shape) / (self.depth + 1)
-        self.register_buffer("shares", torch.from_numpy(shares).float()[:, None], persistent=False)
+        shares = np.repeat([config["user_share"], 1], np.multiply(train.shape, len(graphs))) / (self.depth + 1)
+        self.shares = torch.from_numpy(shares).float().to(device)
 
-    def _graph(self, predicted: Tensor | None) -> SparseMatrix:
-        """A row that is in the graph while it is predicted is easy to predict, and teaches little about new rows."""
-        return (
-            self.adjacency
-            if predicted is None or self.links is None
-            else self.adjacency.without(self.links[predicted].flatten())
+    def _product(self, predicted: Tensor | None) -> Spread:
+        """The adjacency. A row that is in it while it is predicted is easy, and teaches little about new rows."""
+        hidden = None if predicted is None or self.places is None else self.places.index_select(0, predicted).flatten()
+        return Spread(
+            self.graph, self.graph.without(hidden), 1, 0.0, self.r, 1 / self.r, self.bfloat16 and self.training
         )
 
-    def _start(self) -> Tensor:
-        return (self.table * self.shares).view(self.n_graphs * len(self.table), -1)
-
-    def _pick(self, layer: Tensor, nodes: Tensor | None) -> Tensor:
-        return layer.view_as(self.table) if nodes is None else layer.view_as(self.table).index_select(0, nodes)
+    def _rows(self, nodes: Tensor | None) -> Tensor:
+        """Of g graphs, node n of graph c is row g n + c."""
+        rows = self.graph.nodes
+        return rows if nodes is None else rows.view(-1, self.n_graphs).index_select(0, nodes).flatten()
 
     def forward(self, nodes: Tensor | None = None, predicted: Tensor | None = None) -> Tensor:
         if self.training and self.dropout:
-            return self._finish(self._pick(functools.reduce(torch.add, self._spread(predicted)), nodes))
-        return self._finish(self._pick(self._graph(predicted).power_sum(self._start(), self.depth), nodes))
+            return self._finish(functools.reduce(torch.add, self._each_layer(nodes, predicted)))
+        powers = self._product(predicted)._replace(depth=self.depth, own=1.0, before=self.r * self.shares)
+        vectors = spread(self.table.view(len(self.r), -1), self._rows(nodes), powers)
+        return self._finish(vectors.view(-1, self.table.shape[1]))
 
-    def _spread(self, predicted: Tensor | None) -> list[Tensor]:
-        graph, layers = self._graph(predicted), [self._start()]
+    def _each_layer(self, nodes: Tensor | None, predicted: Tensor | None) -> list[Tensor]:
+        product, rows = self._product(predicted), self._rows(nodes)
+        layers = [self.table.view(len(self.r), -1) * self.shares[:, None]]
         for _ in range(self.depth):
-            layers.append(dropout(graph @ layers[-1], self.dropout, self.training))
-        return layers
+            layers.append(dropout(spread(layers[-1], self.graph.nodes, product), self.dropout, self.training))
+        return [layer.index_select(0, rows).view(-1, self.table.shape[1]) for layer in layers]
 
     def layers(self, nodes: Tensor, predicted: Tensor | None = None) -> Tensor:
-        layers = torch.stack([self._pick(layer, nodes) for layer in self._spread(predicted)])
-        return (layers * (len(layers) * (self._to_length(layers.sum(0)) if self.length else 1))).unflatten(
-            2, self.shape
-        )
+        layers = torch.stack(self._each_layer(nodes, predicted))
+        scale = len(layers) * (self._to_length(layers.sum(0)) if self.length else 1)
+        return (layers * scale).unflatten(2, self.shape)
 
 
-def _adjacency(
-    train: sp.csr_array, graphs: Sequence[np.ndarray], exponent: float, self_loops: bool
-) -> tuple[sp.csr_array, np.ndarray]:
-    """The matrix, and the places of each training row's two entries. Of g graphs, node n of graph c is row g n + c."""
+def _links(train: sp.csr_array, graphs: Sequence[np.ndarray], self_loops: bool) -> tuple[sp.csr_array, np.ndarray]:
+    """The graphs as one matrix, and the places of each training row's two entries in it."""
     count, size = len(graphs), len(graphs) * sum(train.shape)
     graph = np.argmax(graphs, axis=0).astype(np.int32)
     user = count * np.repeat(np.arange(train.shape[0], dtype=np.int32), np.diff(train.indptr)) + graph
@@ -116,9 +116,6 @@ def _adjacency(
     matrix = sp.csr_array((np.arange(len(ends[0]), dtype=np.int32), ends), shape=(size, size))
     places = np.empty(matrix.nnz, np.int64)
     places[matrix.data] = np.arange(matrix.nnz)
-    counts = np.diff(matrix.indptr)
-    degree = np.maximum(counts, 1).astype(np.float32)
-    matrix.data = np.repeat(degree**-exponent, counts) * (degree ** (exponent - 1))[matrix.indices]
     return matrix, places[: 2 * train.nnz].reshape(2, -1).T.copy()
 
 

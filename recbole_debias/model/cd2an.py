@@ -63,7 +63,7 @@ class CD2AN(EmbeddingModel):
         users, items = batch.vectors.squeeze(1).split([n_users, len(batch.nodes) - n_users])
         q, t, b = self.item_parts(items, self.fame[batch.nodes[n_users:] - self.n_users])
         both = torch.cat([torch.stack([users, users], 1), torch.stack([q, b], 1)])
-        scores = gather_dot(both, batch.users, triples.items)
+        margins = gather_dot(both, batch.users, triples.items, margins=True)
 
         p, places = self.f_p(items), batch.items - n_users
         pearson = F.cosine_similarity(q - q.mean(1, keepdim=True), p - p.mean(1, keepdim=True))
@@ -75,7 +75,7 @@ class CD2AN(EmbeddingModel):
         some = random_places(0, len(batch.users), config["contrast_rows"], self.device)
         anchors, partners = q.index_select(0, places[[0, -1]][:, some].flatten()).chunk(2)
         terms = {
-            "bpr": log_loss(scores[:, :1] - scores[:, 1:]).mean((1, 2)).sum(),
+            "bpr": log_loss(margins).mean((1, 2)).sum(),
             "separation": config["aux_weight"] * (positives.mean() + negatives.mean()) / 2,
             # Both means move. With the clicked one held still, the other chases it for ever and drags every item along.
             "alignment": config["aux_weight"] * (clicked - anywhere).square().sum(),

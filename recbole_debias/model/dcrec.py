@@ -21,6 +21,7 @@ from recbole_debias.config import Config
 from recbole_debias.config.schema import Bfloat16, Count, Fraction, Positive, RecipeSettings, Weight
 from recbole_debias.data import Dataset
 from recbole_debias.kernels.dropout import dropout
+from recbole_debias.kernels.products import all_products
 from recbole_debias.model.base import Choices, Model, Scorer
 from recbole_debias.model.item_graphs import ItemGraph, co_interaction_graph, transition_graph, transitions
 from recbole_debias.model.losses import catalogue_loss, info_nce
@@ -136,7 +137,8 @@ class DCRec(Model, SequentialRecommender):
         def score(queries: Interaction) -> Tensor:
             histories, lengths = (queries[field].to(self.device) for field in (self.ITEM_SEQ, self.ITEM_SEQ_LEN))
             v = last_items(histories, lengths)
-            return self.fuse(self.sequence(self.items.weight, histories, lengths), x[v], z[v]) @ self.items.weight.T
+            fused = self.fuse(self.sequence(self.items.weight, histories, lengths), x[v], z[v])
+            return all_products(fused, self.items.weight)
 
         return score
 

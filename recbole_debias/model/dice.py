@@ -16,7 +16,7 @@ from recbole_debias.config.schema import Count, Share, Weight
 from recbole_debias.kernels.cause_gap import cause_gap
 from recbole_debias.model.base import Choices
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings
-from recbole_debias.model.losses import log_loss, random_places
+from recbole_debias.model.losses import cross_entropy, log_loss, random_places
 
 _TINY = 1e-12
 
@@ -48,8 +48,8 @@ class DICE(EmbeddingModel):
         m = (counts[1:] > counts[0]).float()
         terms = {
             "click": log_loss(interest + conformity).mean(),
-            "interest": config["int_weight"] * self.curriculum * (m * log_loss(interest)).mean(),
-            "conformity": config["pop_weight"] * self.curriculum * log_loss((1 - 2 * m) * conformity).mean(),
+            "interest": cross_entropy(interest, m, m * (config["int_weight"] * self.curriculum)),
+            "conformity": cross_entropy(conformity, 1 - m, m.new_full((), config["pop_weight"] * self.curriculum)),
         }
         if config["dis_pen"]:
             terms["discrepancy"] = config["dis_pen"] * self.discrepancy(batch.vectors, batch.n_users)
@@ -62,8 +62,9 @@ class DICE(EmbeddingModel):
             places = [random_places(*side, self.config["dcor_rows"], self.device) for side in sides]
             users, items = vectors.index_select(0, torch.cat(places)).split([len(side) for side in places])
             return distance_correlation(users) + distance_correlation(items)
-        users, items = cause_gap(vectors, 1 if self.config["dis_loss"] == "L1" else 2).tensor_split([n_users])
-        return -(users.mean() + items.mean())
+        shares = vectors.new_full((len(vectors),), -1 / (len(vectors) - n_users))
+        shares[:n_users] = -1 / n_users
+        return cause_gap(vectors, 1 if self.config["dis_loss"] == "L1" else 2) @ shares
 
     def factors(self, users: Tensor, items: Tensor, choices: Choices) -> tuple[Tensor, Tensor]:
         used = {"both": [1, 1], "interest": [1, 0], "conformity": [0, 1]}[self.config["rank_by"]]

@@ -69,19 +69,19 @@ class DTDN(EmbeddingModel):
         terms = {"recommendation": self.recommendation(real, interference)}
         if not (config["use_disentangling"] or config["use_transfer"]):
             return terms | self.norm_term(batch)
-        # One gather serves both terms below, so that they send back one gradient.
         n_users, n_nodes, rows = batch.n_users, len(batch.nodes), config["contrast_rows"]
-        users = random_places(0, n_users, rows, self.device)
-        picked = batch.vectors.index_select(0, torch.cat([users, torch.arange(n_users, n_nodes, device=self.device)]))
-        user_units, item_units = F.normalize(picked, dim=2).split([len(users), n_nodes - n_users])
+        users, items = (random_places(*side, rows, self.device) for side in ((0, n_users), (n_users, n_nodes)))
+        every_item = torch.arange(n_users, n_nodes, device=self.device)
+        # One gather serves both terms below, so that they send back one gradient. Node n has R at 2n and N at 2n + 1.
+        places = [2 * users, 2 * users + 1, 2 * items, 2 * items + 1, 2 * every_item]
+        picked = batch.vectors.flatten(0, 1).index_select(0, torch.cat(places)).split(list(map(len, places)))
         if config["use_disentangling"]:
             counts = self.popularity.take(batch.item_ids)
             terms["disentangling"] = config["alpha"] * self.disentangling(real, interference, counts)
-            some_items = item_units.index_select(0, random_places(0, len(item_units), rows, self.device))
-            contrast = self.contrast(user_units) + self.contrast(some_items)
+            contrast = self.contrast(*picked[:2]) + self.contrast(*picked[2:4])
             terms["contrast"] = config["alpha"] * config["contrast_weight"] * contrast
         if config["use_transfer"]:
-            terms["transfer"] = config["beta"] * self.transfer(item_units[:, 0], batch.nodes[n_users:] - self.n_users)
+            terms["transfer"] = config["beta"] * self.transfer(picked[4], batch.nodes[n_users:] - self.n_users)
         return terms | self.norm_term(batch)
 
     def margins(self, batch: Batch) -> Tensor:
@@ -107,16 +107,16 @@ class DTDN(EmbeddingModel):
         side = (counts[0] - counts[1:]).sign()
         return softmax_loss(real).mean() + self.config["sign_weight"] * log_loss(side * interference).mean()
 
-    def contrast(self, units: Tensor) -> Tensor:
+    def contrast(self, real: Tensor, interference: Tensor) -> Tensor:
         """mean_a ln(1 + Σ_b exp((cos(R_a, N_b) - 1) / τ)): every real vector is pushed from every interference one."""
-        real, interference = units.unbind(1)
-        return ((real @ interference.T - 1) / self.config["contrast_temperature"]).exp().sum(1).log1p().mean()
+        cosines = F.normalize(real, dim=1) @ F.normalize(interference, dim=1).T
+        return ((cosines - 1) / self.config["contrast_temperature"]).exp().sum(1).log1p().mean()
 
-    def transfer(self, real_units: Tensor, items: Tensor) -> Tensor:
+    def transfer(self, real: Tensor, items: Tensor) -> Tensor:
         """The squared distance, a coordinate, of the tail's mean real direction from the head's, which stays put."""
-        members = self.head_and_tail[:, items]
+        members = self.head_and_tail.index_select(1, items)
         sizes = members.sum(1, keepdim=True)
-        head, tail = members @ real_units / sizes.clamp(min=1)
+        head, tail = (members / real.norm(dim=1).clamp(min=1e-12)) @ real / sizes.clamp(min=1)
         return (head.detach() - tail).square().mean() * (sizes.min() > 0)
 
     def factors(self, users: Tensor, items: Tensor, choices: Choices) -> tuple[Tensor, Tensor]:

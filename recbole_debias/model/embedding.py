@@ -17,6 +17,7 @@ from recbole_debias.data import Dataset
 from recbole_debias.data.batches import ROW
 from recbole_debias.kernels.distinct import distinct
 from recbole_debias.kernels.gather_dot import gather_dot
+from recbole_debias.kernels.products import all_products
 from recbole_debias.kernels.sparse import SparseMatrix
 from recbole_debias.model.backbones import BACKBONES
 from recbole_debias.model.base import Choices, GeneralModel, Judge, best_of, grid
@@ -40,6 +41,7 @@ class EmbeddingSettings(EaseSettings, RecipeSettings):
     hide_batch: bool = Field(description="Leave the rows that a step predicts out of LightGCN's graph for that step.")
     user_share: Share = Field(description="Weight of a user's own vector in LightGCN; lower leans on their items.")
     layer_dropout: Fraction = Field(description="Dropout on each LightGCN layer.")
+    bfloat16_layers: bool = Field(description="In training on a CPU, round LightGCN's layers to bfloat16: faster.")
     item_prior: Annotated[Literal["none", "ease"], BeforeValidator(lambda name: name or "none")] = Field(
         description="`ease` ranks by `z(PopEASE) + k z(model)`."
     )
@@ -67,8 +69,7 @@ class Batch:
 
     def margins(self) -> Tensor:
         """[causes, M, B]: the positive's score less each negative's."""
-        positive, negatives = self.scores().split([1, len(self.items) - 1], 1)
-        return positive - negatives
+        return gather_dot(self.vectors, self.users, self.items, margins=True)
 
 
 class EmbeddingModel(GeneralModel):
@@ -123,7 +124,7 @@ class EmbeddingModel(GeneralModel):
         """`reg_weight` times the mean over triples of ½(|e_u|² + |e_i|² + |e_j|²), before propagation."""
         if not self.config["reg_weight"]:
             return {}
-        is_raw = self.config["backbone"] == "MF"  # Asking MF again would give its table a second sparse gradient.
+        is_raw = self.config["backbone"] == "MF"  # Its table is read once a step, so that only those rows move.
         norms = (
             (batch.vectors.flatten(1) if is_raw else self.backbone.table.index_select(0, batch.nodes)).square().sum(1)
         )
@@ -155,10 +156,10 @@ class EmbeddingModel(GeneralModel):
         return (pooled(histories) @ self.derived("fold in", fit)).view(-1, *users.shape[1:])
 
     def score_users(self, choices: Choices, histories: csr_array | None) -> Callable[[Tensor], Tensor]:
-        users, items = self.ranking_factors(choices, histories)
+        users, items = map(Tensor.contiguous, self.ranking_factors(choices, histories))
 
         def own(ids: Tensor) -> Tensor:
-            return self.link(users[ids.to(users.device)] @ items.T, choices)
+            return self.link(all_products(users[ids.to(users.device)], items), choices)
 
         if self.prior is None or "prior_weight" not in choices:
             return own

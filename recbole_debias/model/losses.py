@@ -12,6 +12,11 @@ def log_loss(margin: Tensor) -> Tensor:
     return F.softplus(-margin)
 
 
+def cross_entropy(logits: Tensor, y: Tensor, weights: Tensor) -> Tensor:
+    """mean w [y l(x) + (1 - y) l(-x)], as one operation: a small batch's time goes into their number."""
+    return F.binary_cross_entropy_with_logits(logits, y, weights)
+
+
 def softmax_loss(margins: Tensor) -> Tensor:
     """ln(1 + Σ_j exp(-Δ_j)) for each row of `[M, B]` margins: l(Δ), with the hardest negatives counting most."""
     return F.softplus(torch.logsumexp(-margins, 0))

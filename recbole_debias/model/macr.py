@@ -17,7 +17,7 @@ from recbole_debias.data import Dataset
 from recbole_debias.errors import require_memory
 from recbole_debias.model.base import Choices
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
-from recbole_debias.model.losses import at, signs
+from recbole_debias.model.losses import at, cross_entropy
 
 
 class MACR(EmbeddingModel):
@@ -41,30 +41,20 @@ class MACR(EmbeddingModel):
         )
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        config, [match] = self.config, batch.scores()
-        n_users, terms, gates = batch.n_users, {}, []
-        users, items = batch.vectors.squeeze(1).split([n_users, len(batch.nodes) - n_users])
-        flip, shares = -signs(match), match.new_full((len(match),), 1 / (len(match) - 1))
-        shares[0] = 1
-
-        def cross_entropy(logits: Tensor) -> Tensor:
-            """mean [P(positive) + N(negative)]; the batch is on the last axis and its 1 + M rows on the one before."""
-            return F.softplus(flip * logits).mean(-1) @ shares
-
+        config, n_users, terms = self.config, batch.n_users, {}
+        users, items = batch.vectors.squeeze(1).split_with_sizes([n_users, len(batch.nodes) - n_users])
+        gate = torch.ones((), device=self.device)
         if self.item_branch:
             a = at(self.item_branch(items), batch.items - n_users)
-            terms["item"] = config["item_loss_weight"] * cross_entropy(a)
-            gates.append(a)
+            terms["item"], gate = _click_loss(a, config["item_loss_weight"]), a.sigmoid()
         if self.user_branch:
-            b = at(self.user_branch(users), batch.users)
-            terms["user"] = config["user_loss_weight"] * cross_entropy(b)
-            gates.append(b)
-        gate = functools.reduce(torch.mul, map(torch.sigmoid, gates)) if gates else torch.ones_like(match)
+            b = at(self.user_branch(users), batch.users).expand_as(batch.items)
+            terms["user"], gate = _click_loss(b, config["user_loss_weight"]), gate * b.sigmoid()
+        match = batch.scores().squeeze(0)
         if config["broadcast_loss"]:
             require_memory(24 * match.numel() * match.shape[1], "broadcast_loss", "Lower train_batch_size.")
             gate = gate.expand_as(match).T[:, :, None]
-        terms["match"] = cross_entropy(match * gate).mean()
-        return terms | self.norm_term(batch)
+        return terms | {"match": _click_loss(match * gate)} | self.norm_term(batch)
 
     def factors(self, users: Tensor, items: Tensor, choices: Choices) -> tuple[Tensor, Tensor]:
         def gated(vectors: Tensor, branch: nn.Module | None, last: float) -> Tensor:
@@ -74,10 +64,23 @@ class MACR(EmbeddingModel):
         return gated(users[:, 0], self.user_branch, 1), gated(items[:, 0], self.item_branch, -choices["c"])
 
 
+def _click_loss(logits: Tensor, weight: float = 1.0) -> Tensor:
+    """The mean over `[..., 1 + M, B]` logits of the positive's cross-entropy plus the mean of its negatives'."""
+    return cross_entropy(logits, *_targets(logits.shape, weight, logits.device))
+
+
+@functools.lru_cache(16)
+def _targets(shape: torch.Size, weight: float, device: torch.device) -> tuple[Tensor, Tensor]:
+    count = shape[-2]
+    labels = (torch.arange(count, device=device) == 0).float()[:, None]
+    return labels.expand(shape), weight * count * (labels + (1 - labels) / (count - 1))
+
+
 def _branch(config: Config) -> nn.Sequential:
     sizes = [config["embedding_size"], *config["mlp_hidden_size"]]
     sizes += [1] * (sizes[-1] != 1 or len(sizes) == 1)
     layers: list[nn.Module] = []
     for inputs, outputs in zip(sizes, sizes[1:], strict=False):
-        layers += [nn.ReLU(), nn.Dropout(config["dropout_prob"]), nn.Linear(inputs, outputs, bias=len(sizes) > 2)]
+        dropout = nn.Dropout(config["dropout_prob"]) if config["dropout_prob"] else nn.Identity()
+        layers += [nn.ReLU(), dropout, nn.Linear(inputs, outputs, bias=len(sizes) > 2)]
     return nn.Sequential(*layers[1:])

@@ -2,74 +2,97 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from recbole_debias.kernels.adam import AdamState, AdamStep, adam_rows
+from recbole_debias.kernels.adam import AdamStep, adam_rows
+from recbole_debias.kernels.take_rows import take_rows
+
+_SAMPLES_A_SPAN, _MOST_SAMPLES_AN_EPOCH = 8, 40
+
+
+class _State(NamedTuple):
+    mean: Tensor
+    square: Tensor
+    average: Tensor
 
 
 class RowAdam:
-    """`torch.optim.SparseAdam` for a sparse gradient and `torch.optim.Adam` for a dense one, with their interface.
+    """`torch.optim.Adam`, and `torch.optim.SparseAdam` for a step that reads `table` through `lookup`.
 
-    Only `tables` may have sparse gradients. The other parameters are moved into one row, to take one step between them.
+    The other parameters are moved into one row, to take one step between them.
     It is no subclass because creating a torch optimiser imports torch's compiler, which takes a second.
     """
 
     def __init__(
         self,
         parameters: Iterable[nn.Parameter],
-        tables: Sequence[nn.Parameter],
+        table: nn.Parameter | None,
         rate: float,
         betas: tuple[float, float],
         decay: float,
     ) -> None:
-        self.tables, self.others = tables, [one for one in parameters if one not in set(tables)]
+        self.table, self.others = table, [one for one in parameters if one is not table]
         self.param_groups = [{"lr": rate}]
-        self.betas, self.decay, self.keep, self.steps = betas, decay, 0.0, 0
-        self.weights = [table.data for table in tables]
+        self.betas, self.decay, self.steps = betas, decay, 0
+        self.keep, self.interval = 0.0, 1  # The share of the average that survives a step; steps between its updates.
+        self.weights = [] if table is None else [table.data]
         if self.others:
             self.weights.append(nn.utils.parameters_to_vector(self.others).detach()[None])
             self._point_at(self.weights)
         self.rows = [torch.arange(len(table), device=table.device) for table in self.weights]
-        self.state = [
-            AdamState(torch.zeros_like(table), torch.zeros_like(table), table.clone(), torch.zeros_like(rows))
-            for table, rows in zip(self.weights, self.rows, strict=True)
-        ]
+        self.state = [_State(torch.zeros_like(table), torch.zeros_like(table), table.clone()) for table in self.weights]
+        self._looked_up: tuple[Tensor, Tensor] | None = None
+
+    def average_over(self, epochs: float, steps_per_epoch: int) -> None:
+        """The weights change slowly, so a few looks at them in each span serve as well as one at every step."""
+        span = epochs * steps_per_epoch
+        self.keep = 1 - 1 / max(span, 1)
+        self.interval = max(1, int(span / _SAMPLES_A_SPAN), steps_per_epoch // _MOST_SAMPLES_AN_EPOCH)
 
     def _point_at(self, weights: Sequence[Tensor]) -> None:
-        for table, values in zip(self.tables, weights, strict=False):
-            table.data = values
+        if self.table is not None:
+            self.table.data = weights[0]
         if self.others:
             nn.utils.vector_to_parameters(weights[-1][0], self.others)
 
+    def lookup(self, rows: Tensor) -> Tensor:
+        """A copy of some distinct rows of the table. The next step moves them by the gradient of that copy."""
+        vectors = take_rows(self.weights[0], rows)
+        if torch.is_grad_enabled():
+            assert self._looked_up is None, "A step may look the table up only once."
+            self._looked_up = rows, vectors.requires_grad_()
+        return vectors
+
     def zero_grad(self) -> None:
-        for parameter in (*self.tables, *self.others):
+        for parameter in self.others if self.table is None else (self.table, *self.others):
             parameter.grad = None
+
+    def _gradients(self) -> Iterator[tuple[Tensor, Tensor | None]]:
+        if self.table is not None:
+            (rows, vectors), self._looked_up = self._looked_up or (self.rows[0], self.table), None
+            yield rows, vectors.grad
+        if self.others:
+            pieces = [torch.zeros_like(one) if one.grad is None else one.grad for one in self.others]
+            yield self.rows[-1], nn.utils.parameters_to_vector(pieces)[None]
 
     def step(self) -> None:
         self.steps += 1
-        step = AdamStep(self.steps, self.param_groups[0]["lr"], *self.betas, self.decay, self.keep)
-        gradients = [table.grad for table in self.tables]
-        if self.others:
-            pieces = [torch.zeros_like(one) if one.grad is None else one.grad for one in self.others]
-            gradients.append(nn.utils.parameters_to_vector(pieces)[None])
-        for weights, state, rows, gradient in zip(self.weights, self.state, self.rows, gradients, strict=True):
+        step = AdamStep(self.steps, self.param_groups[0]["lr"], *self.betas, self.decay)
+        for weights, state, (rows, gradient) in zip(self.weights, self.state, self._gradients(), strict=True):
             assert gradient is not None
-            if gradient.is_sparse:  # The backbone asks for distinct rows once a step, so there is nothing to sum.
-                rows, gradient = gradient._indices()[0], gradient._values()
-            adam_rows(weights, state, rows, gradient, step)
+            adam_rows(weights, state.mean, state.square, rows, gradient, step)
+            if self.keep and self.steps % self.interval == 0:
+                state.average.lerp_(weights, 1 - self.keep**self.interval)
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
         """Put the moving average in place of the weights for a while."""
-        self._point_at(
-            [
-                weights.lerp(state.average, torch.pow(self.keep, self.steps - state.averaged_at)[:, None])
-                for weights, state in zip(self.weights, self.state, strict=True)
-            ]
-        )
+        if self.keep:
+            kept = self.keep ** (self.steps % self.interval)
+            self._point_at([now.lerp(state.average, kept) for now, state in zip(self.weights, self.state, strict=True)])
         try:
             yield
         finally:

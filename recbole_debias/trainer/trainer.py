@@ -1,9 +1,10 @@
 """RecBole's `Trainer` with our hooks. Its `fit` still runs the epochs and stops early."""
 
+import functools
 import logging
 import time
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 import torch
 from recbole.trainer import Trainer as RecBoleTrainer
 from recbole.utils import get_trainer, init_seed
+from torch import Tensor
 
 import recbole_debias
 from recbole_debias.compat import no_stray_folders
@@ -21,7 +23,8 @@ from recbole_debias.errors import InputError, require_memory
 from recbole_debias.evaluator.lists import rank
 from recbole_debias.evaluator.metrics import list_held_out, measure, report
 from recbole_debias.evaluator.ranking import scorer_of
-from recbole_debias.kernels.runtime import bfloat16_products, set_threads
+from recbole_debias.kernels.memory import reusing_memory
+from recbole_debias.kernels.runtime import set_threads, with_bfloat16_products
 from recbole_debias.model.base import Choices, Model, Scorer
 from recbole_debias.model.embedding import EmbeddingModel
 from recbole_debias.storage import read_tensors
@@ -68,16 +71,14 @@ class Trainer(RecBoleTrainer):
             self.weight_decay = config["decay_per_row"] * model.loss_scale / model.rows.train.nnz
         rate, betas, decay = self.learning_rate, config["betas"] or (0.9, 0.999), self.weight_decay
         if self.learner in ("adam", "sparse_adam") or not list(model.parameters()):
-            tables = []
-            if isinstance(model, EmbeddingModel):
-                tables.append(model.backbone.table)
-                model.backbone.sparse_gradient = not self.clip_grad_norm
-            return RowAdam(model.parameters(), tables, rate, betas, decay)
+            table = model.backbone.table if isinstance(model, EmbeddingModel) else None
+            return RowAdam(model.parameters(), table, rate, betas, decay)
         if self.learner in ("dense_adam", "amsgrad"):
             is_ams = self.learner == "amsgrad"
             return torch.optim.Adam(model.parameters(), rate, betas, weight_decay=decay, amsgrad=is_ams, fused=True)
         return super()._build_optimizer(**kwargs)
 
+    @reusing_memory()
     def fit(
         self,
         train_data: Any,
@@ -149,34 +150,45 @@ class Trainer(RecBoleTrainer):
         self.history.append({"epoch": epoch_idx, "losses": losses, "seconds": time.perf_counter() - started})
         return sum(losses.values())
 
+    @contextmanager
+    def _by_rows(self) -> Iterator[None]:
+        """Outside it, the model gives any optimiser the dense gradients that it expects; so does clipping."""
+        if not isinstance(self.optimizer, RowAdam) or self.optimizer.table is None or self.clip_grad_norm:
+            yield
+            return
+        self.model.backbone.lookup = self.optimizer.lookup
+        try:
+            yield
+        finally:
+            self.model.backbone.lookup = None
+
     def _own_epoch(self, batches: Any, epoch: int, show_progress: bool) -> dict[str, float]:
         model, optimizer = self.model, self.optimizer
         model.train()
         model.epoch = epoch
         batches.margin_scale = model.curriculum
         if isinstance(optimizer, RowAdam):
-            span = (self.config["average_epochs"] or 0) * len(batches)
-            optimizer.keep = 1 - 1 / max(span, 1)
-        steps, precision = [], bfloat16_products(bool(self.config["use_bfloat16"]))
-        for interaction in progress(batches, f"Epoch {epoch}", len(batches), show_progress):
-            with precision:
-                terms = model.loss_terms(interaction)
-            values = torch.stack(list(terms.values()))
-            optimizer.zero_grad()
-            values.sum().backward()
-            if self.clip_grad_norm:
-                torch.nn.utils.clip_grad_norm_(model.parameters(), **self.clip_grad_norm)
-            optimizer.step()
-            steps.append(values.detach())
-        by_step = torch.stack(steps).cpu()  # Checked once an epoch: on a GPU each look costs a wait.
+            optimizer.average_over(self.config["average_epochs"] or 0, len(batches))
+        values: list[Tensor] = []
+        loss_terms = with_bfloat16_products(model.loss_terms) if self.config["use_bfloat16"] else model.loss_terms
+        with self._by_rows():
+            for interaction in progress(batches, f"Epoch {epoch}", len(batches), show_progress):
+                optimizer.zero_grad()
+                terms = loss_terms(interaction)
+                functools.reduce(torch.add, terms.values()).backward()
+                if self.clip_grad_norm:
+                    torch.nn.utils.clip_grad_norm_(model.parameters(), **self.clip_grad_norm)
+                optimizer.step()
+                values += map(Tensor.detach, terms.values())
+        by_step = torch.stack(values).view(-1, len(terms)).cpu()  # Once an epoch: on a GPU each look costs a wait.
         if len(broken := (~by_step.isfinite()).nonzero()):
             step, term = broken[0].tolist()
             raise Diverged(f"The loss term '{list(terms)[term]}' became NaN or infinite in epoch {epoch}, step {step}.")
-        if not all(weights.square().sum().isfinite() for weights in model.state_dict().values()):
+        if not all((weights.ravel() @ weights.ravel()).isfinite() for weights in model.state_dict().values()):
             raise Diverged(f"The weights became NaN or infinite in epoch {epoch}.")
         return dict(zip(terms, by_step.mean(0).tolist(), strict=True))
 
-    def _check_nan(self, loss: torch.Tensor) -> None:
+    def _check_nan(self, loss: Tensor) -> None:
         if not loss.isfinite():
             raise Diverged(f"The loss became NaN or infinite in epoch {len(self.history)}.")
 

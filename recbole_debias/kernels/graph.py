@@ -1,0 +1,151 @@
+"""Means over the neighbours in an undirected graph, many layers deep."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from recbole_debias.kernels.runtime import array, parallel, prange, threads
+from recbole_debias.kernels.sparse import SparseMatrix
+from recbole_debias.kernels.strips import WIDTH, add_scaled, prefetch, read, write, zeros
+
+_AHEAD = 24  # Neighbours between the one that is prefetched and the one that is added.
+_ENTRIES_A_PIECE = 2**13
+
+
+class Graph:
+    def __init__(self, links: csr_array, device: torch.device) -> None:
+        """`links` must be symmetric. Its values are not used."""
+        self.starts, self.neighbours = links.indptr.astype(np.int32), links.indices.astype(np.int32, copy=False)
+        self.degrees = torch.from_numpy(np.diff(self.starts)).clamp(min=1).float().to(device)
+        self.nodes = torch.arange(len(self.degrees), device=device)
+
+    @cached_property
+    def matrix(self) -> SparseMatrix:
+        entries = np.ones(len(self.neighbours), np.float32), self.neighbours, self.starts
+        return SparseMatrix(csr_array(entries, shape=(len(self.nodes),) * 2), self.nodes.device)
+
+    def without(self, hidden: Tensor | None) -> Tensor:
+        """For each entry, is it kept. Both entries of a link must be hidden, or neither."""
+        kept = torch.ones(len(self.neighbours), dtype=torch.bool, device=self.nodes.device)
+        return kept if hidden is None else kept.index_fill_(0, hidden, False)
+
+
+class Spread(NamedTuple):
+    """`diag(after) (own (I + ... + B^(depth - 1)) + B^depth) diag(before)`, with `B = D^-1 A` over kept entries."""
+
+    graph: Graph
+    kept: Tensor
+    depth: int
+    own: float
+    before: Tensor
+    after: Tensor
+    bfloat16: bool = False  # Round each layer to it on a CPU, where the time goes into reading scattered rows.
+
+
+def spread(vectors: Tensor, nodes: Tensor, how: Spread) -> Tensor:
+    """The rows of some distinct `nodes` in the product of `how` with the vectors of all."""
+    return _Spread.apply(vectors, nodes, how) if vectors.is_cpu and how.depth else spread_torch(vectors, nodes, how)
+
+
+def spread_torch(vectors: Tensor, nodes: Tensor, how: Spread) -> Tensor:
+    links = how.graph.matrix.with_values(how.kept.float())
+    layer = start = vectors * how.before[:, None]
+    for _ in range(how.depth):
+        layer = (links @ layer / how.graph.degrees[:, None]).add_(start, alpha=how.own)
+    return layer.index_select(0, nodes) * how.after[nodes, None]
+
+
+class _Spread(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, vectors: Tensor, nodes: Tensor, how: Spread) -> Tensor:
+        ctx.nodes, ctx.how = nodes, how
+        return _horner(vectors, how.graph.nodes, nodes, how)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
+        """The transpose of B is D B D^-1."""
+        how, graph = ctx.how, ctx.how.graph
+        transposed = how._replace(before=how.after / graph.degrees, after=how.before * graph.degrees)
+        return _horner(upstream, ctx.nodes, graph.nodes, transposed), None, None
+
+
+def _horner(vectors: Tensor, given: Tensor, wanted: Tensor, how: Spread) -> Tensor:
+    """`vectors` belong to the `given` nodes; those of the others are 0, and are never read."""
+    graph, size = how.graph, vectors.shape[1]
+    shape, kind = (len(graph.nodes), -(-size // WIDTH) * WIDTH), torch.int16 if how.bfloat16 else torch.float32
+    layer = start = torch.empty(shape, dtype=kind).numpy()
+    is_set = is_given = np.zeros(len(start), bool)
+    _place(array(vectors), array(given), array(how.before), start, is_given)
+    links = graph.starts, graph.neighbours, array(how.kept)
+    for left in reversed(range(how.depth)):
+        rows, scales = (graph.nodes, torch.ones_like(how.after)) if left else (wanted, how.after)
+        result = (torch.empty(shape, dtype=kind) if left else torch.empty(len(rows), size)).numpy()
+        _layer(*links, layer, is_set, how.own, start, is_given, array(rows), array(scales), result, threads())
+        layer, is_set = result, np.ones_like(is_set)
+    return torch.from_numpy(layer)
+
+
+@parallel
+def _place(vectors: np.ndarray, rows: np.ndarray, scales: np.ndarray, table: np.ndarray, is_set: np.ndarray) -> None:
+    for n in prange(len(rows)):
+        is_set[rows[n]] = True
+        for d in range(0, vectors.shape[1], WIDTH):
+            write(table, rows[n], d, add_scaled(zeros(), scales[rows[n]], read(vectors, n, d)))
+
+
+@parallel
+def _layer(
+    starts: np.ndarray,
+    neighbours: np.ndarray,
+    kept: np.ndarray,
+    layer: np.ndarray,
+    is_set: np.ndarray,
+    own: float,
+    start: np.ndarray,
+    is_given: np.ndarray,
+    rows: np.ndarray,
+    scales: np.ndarray,
+    result: np.ndarray,
+    workers: int,
+) -> None:
+    """`result = scales (own start + B layer)` for some rows."""
+    size = layer.shape[1]
+    for worker in prange(workers):
+        # Users and items cost differently, so the workers take small pieces in turn.
+        sources, ends = np.zeros(_ENTRIES_A_PIECE + len(layer) + _AHEAD, np.uint32), np.zeros(len(rows) + 1, np.uint32)
+        piece = last = 0
+        while last < len(rows):
+            first, entries, piece = last, 0, piece + 1
+            while last < len(rows) and entries < _ENTRIES_A_PIECE:
+                entries += 1 + starts[rows[last] + 1] - starts[rows[last]]
+                last += 1
+            if piece % workers != worker:
+                continue
+            # Listing the neighbours that count first, without a branch, lets the sums prefetch just those.
+            count = np.uint64(0)
+            for n in range(first, last):
+                for entry in range(np.uint64(starts[rows[n]]), np.uint64(starts[rows[n] + 1])):
+                    sources[count] = neighbour = np.uint32(neighbours[entry])
+                    count += np.uint64(kept[entry] & is_set[neighbour])
+                ends[n - first + 1] = count
+            for d in range(0, size, 2 * WIDTH):
+                e = min(d + WIDTH, size - WIDTH)  # Two strips at a time. The last of an odd number is both.
+                for n in range(first, last):
+                    row, low, high = rows[n], zeros(), zeros()
+                    share = scales[row] / np.float32(max(1, starts[row + 1] - starts[row]))
+                    if is_given[row]:
+                        low = add_scaled(low, own * scales[row], read(start, row, d))
+                        high = add_scaled(high, own * scales[row], read(start, row, e))
+                    for entry in range(np.uint64(ends[n - first]), np.uint64(ends[n - first + 1])):
+                        prefetch(layer, sources[entry + np.uint64(_AHEAD)], d)
+                        low = add_scaled(low, share, read(layer, sources[entry], d))
+                        if e > d:
+                            prefetch(layer, sources[entry + np.uint64(_AHEAD)], e)
+                            high = add_scaled(high, share, read(layer, sources[entry], e))
+                    write(result, n, d, low)
+                    if e > d:
+                        write(result, n, e, high)

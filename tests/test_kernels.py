@@ -75,17 +75,9 @@ def test_spread_matches_dense_powers(seed, size, depth, own, workers):
     vectors, nodes, how, expected = spread_case(seed, size, depth, own)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("recbole_debias.kernels.graph.threads", lambda: workers)
-        for form in (spread, spread_torch):
+        for form, tolerance in ((spread, 2**-7), (spread_torch, 1e-5)):
             found = value_and_gradient(lambda x, form=form: form(x, nodes, how), vectors)
-            assert_close(found, expected, atol=1e-5, rtol=1e-5)
-
-
-@quick
-@given(seeds, sizes)
-def test_spread_in_bfloat16_is_off_by_its_rounding_alone(seed, size):
-    vectors, nodes, how, expected = spread_case(seed, size, 2, 1.0)
-    found = value_and_gradient(lambda x: spread(x, nodes, how._replace(bfloat16=True)), vectors)
-    assert_close(found, expected, atol=0.01, rtol=2**-7)
+            assert_close(found, expected, atol=tolerance, rtol=tolerance)
 
 
 def test_spread_is_the_same_on_any_number_of_workers_over_many_pieces(monkeypatch):
@@ -98,7 +90,7 @@ def test_spread_is_the_same_on_any_number_of_workers_over_many_pieces(monkeypatc
         monkeypatch.setattr("recbole_debias.kernels.graph.threads", lambda workers=workers: workers)
         found.append(value_and_gradient(lambda x: spread(x, nodes, how), vectors))
     assert_close(*found, atol=0, rtol=0)
-    assert_close(found[0], value_and_gradient(lambda x: spread_torch(x, nodes, how), vectors), atol=1e-4, rtol=1e-4)
+    assert_close(found[0], value_and_gradient(lambda x: spread_torch(x, nodes, how), vectors), atol=2**-7, rtol=2**-7)
 
 
 @pytest.mark.parametrize("queries", [1, 31, 32, 300])
@@ -212,17 +204,18 @@ def test_row_adam_on_looked_up_rows_is_sparse_adam(monkeypatch, form):
     assert_close(table, reference, atol=1e-4, rtol=1e-4)
 
 
-def test_the_average_of_a_long_span_looks_at_every_few_steps_and_at_the_last():
+def test_the_average_looks_at_every_few_steps_and_the_last_and_its_span_grows_to_its_limit():
     weight = torch.nn.Parameter(torch.zeros(1, 1))
     optimizer = RowAdam([weight], weight, 1.0, (0.0, 0.0), 0.0)  # Each step adds 1.
-    optimizer.average_over(2, 16)
-    for _ in range(9):
+    optimizer.average_over(0.01, 240)  # A span of 2.4 steps, and a look at every sixth.
+    for _ in range(13):
         weight.grad = -torch.ones(1, 1)
         optimizer.step()
-    keep = 1 - 1 / 32
+    at_6 = 6 * (1 - (1 / 3) ** 6)  # A quarter of 6 steps is a span of 1.5.
+    at_12 = 12 + (at_6 - 12) * (7 / 12) ** 6
     with optimizer.averaged():
-        assert weight.item() == pytest.approx((4 * (1 - keep**4) * keep**4 + 8 * (1 - keep**4)) * keep + 9 * (1 - keep))
-    assert weight.item() == pytest.approx(9)
+        assert weight.item() == pytest.approx(13 + (at_12 - 13) * 7 / 12)
+    assert weight.item() == pytest.approx(13)
 
 
 @pytest.mark.parametrize("is_table", [False, True])
@@ -232,14 +225,15 @@ def test_row_adam_on_dense_gradients_is_adam_and_puts_the_weights_back(is_table)
     ours, reference = torch.nn.Linear(4, 3), torch.nn.Linear(4, 3)
     reference.load_state_dict(ours.state_dict())
     row_adam = RowAdam(ours.parameters(), ours.weight if is_table else None, 0.01, (0.9, 0.999), 0.05)
-    row_adam.keep, average = 0.5, ours.weight.detach().clone()
+    row_adam.average_over(2, 1)
+    average = 0
     adam = torch.optim.Adam(reference.parameters(), 0.01, weight_decay=0.05)
-    for inputs in torch.randn(5, 6, 4):
+    for step, inputs in enumerate(torch.randn(12, 6, 4), 1):
         for layer, optimizer in ((ours, row_adam), (reference, adam)):
             optimizer.zero_grad()
             layer(inputs).square().sum().backward()
             optimizer.step()
-        average = (average + reference.weight.detach()) / 2
+        average += (reference.weight.detach() - average) / np.clip(step / 4, 1, 2)
     with row_adam.averaged():
         assert_close(ours.weight.detach(), average)
     assert_close(ours.state_dict(), reference.state_dict())

@@ -147,7 +147,7 @@ def _draw(
                     if item == 0:
                         item = _scan(order, edges, is_seen, gap_start, gap_end, spot)
                     if item == 0:
-                        item = _scan(order, edges, is_seen, 0, 0, spot)
+                        item = _scan(order, edges, is_seen, gap_start, gap_start, spot)
                     negatives[row, column] = item
             for n in range(seen_starts[user], seen_starts[user + 1]):
                 is_seen[seen[n]] = False

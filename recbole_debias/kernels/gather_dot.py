@@ -55,7 +55,7 @@ def _forward(vectors: np.ndarray, users: np.ndarray, items: np.ndarray, scores: 
             for d in range(0, vectors.shape[1], WIDTH):
                 user, first = read(vectors, causes * users[b] + cause, d), np.float32(0)
                 for k in range(len(items)):
-                    prefetch(vectors, causes * items[k, soon(b, len(users))] + cause, d)
+                    prefetch(vectors, causes * items[k, soon(b, len(users), 2)] + cause, d)
                     score = dot(user, read(vectors, causes * items[k, b] + cause, d))
                     if k < margins:
                         first = score
@@ -75,13 +75,15 @@ def _backward(
         share, column = divmod(np.int64(job), causes * strips)
         cause, d, classes = column // strips, column % strips * WIDTH, shares - 1
         has_users, has_items = share == 0, share > 0 or shares == 1
-        for b in range(len(users)):
+        for turn in range(len(users)):
+            b = turn + column * len(users) // (causes * strips)  # Jobs in step would fight over the same rows.
+            b -= len(users) * (b >= len(users))
             row = causes * users[b] + cause
             user, total, first = read(vectors, row, d), zeros(), np.float32(0)
             for k in range(len(items) - 1, -1, -1):
                 weight = (-upstream[cause, k - 1, b] if k else first) if margins else upstream[cause, k, b]
                 first -= weight
-                item, coming = causes * items[k, b] + cause, causes * items[k, soon(b, len(users))] + cause
+                item, coming = causes * items[k, b] + cause, causes * items[k, soon(b, len(users), 2)] + cause
                 if has_users:
                     prefetch(vectors, coming, d)
                     total = add_scaled(total, weight, read(vectors, item, d))

@@ -43,11 +43,13 @@ class Spread(NamedTuple):
     own: float
     before: Tensor
     after: Tensor
-    bfloat16: bool = False  # Round each layer to it on a CPU, where the time goes into reading scattered rows.
 
 
 def spread(vectors: Tensor, nodes: Tensor, how: Spread) -> Tensor:
-    """The rows of some distinct `nodes` in the product of `how` with the vectors of all."""
+    """The rows of some distinct `nodes` in the product of `how` with the vectors of all.
+
+    On a CPU the time goes into reading scattered rows, so the start and each layer but the last are kept in bfloat16.
+    """
     return _Spread.apply(vectors, nodes, how) if vectors.is_cpu and how.depth else spread_torch(vectors, nodes, how)
 
 
@@ -75,18 +77,19 @@ class _Spread(torch.autograd.Function):
 
 def _horner(vectors: Tensor, given: Tensor, wanted: Tensor, how: Spread) -> Tensor:
     """`vectors` belong to the `given` nodes; those of the others are 0, and are never read."""
-    graph, size = how.graph, vectors.shape[1]
-    shape, kind = (len(graph.nodes), -(-size // WIDTH) * WIDTH), torch.int16 if how.bfloat16 else torch.float32
-    layer = start = torch.empty(shape, dtype=kind).numpy()
+    graph, size, workers = how.graph, vectors.shape[1], threads()
+    shape = len(graph.nodes), -(-size // WIDTH) * WIDTH
+    layer = start = torch.empty(shape, dtype=torch.int16).numpy()
     is_set = is_given = np.zeros(len(start), bool)
     _place(array(vectors), array(given), array(how.before), start, is_given)
-    links = graph.starts, graph.neighbours, array(how.kept)
+    links, result = (graph.starts, graph.neighbours, array(how.kept)), torch.empty(len(wanted), size)
+    scratch = np.empty((workers, 2, _ENTRIES_A_PIECE + len(start) + _AHEAD), np.uint32)
     for left in reversed(range(how.depth)):
-        rows, scales = (graph.nodes, torch.ones_like(how.after)) if left else (wanted, how.after)
-        result = (torch.empty(shape, dtype=kind) if left else torch.empty(len(rows), size)).numpy()
-        _layer(*links, layer, is_set, how.own, start, is_given, array(rows), array(scales), result, threads())
-        layer, is_set = result, np.ones_like(is_set)
-    return torch.from_numpy(layer)
+        rows, scales = map(array, (graph.nodes, torch.ones_like(how.after)) if left else (wanted, how.after))
+        following = torch.empty(shape if left else (0, 0), dtype=torch.int16).numpy()
+        _layer(*links, layer, is_set, how.own, start, is_given, rows, scales, following, result.numpy(), scratch)
+        layer, is_set = following, np.ones_like(is_set)
+    return result
 
 
 @parallel
@@ -109,16 +112,16 @@ def _layer(
     is_given: np.ndarray,
     rows: np.ndarray,
     scales: np.ndarray,
+    following: np.ndarray,
     result: np.ndarray,
-    workers: int,
+    scratch: np.ndarray,
 ) -> None:
-    """`result = scales (own start + B layer)` for some rows."""
-    size = layer.shape[1]
+    """`scales (own start + B layer)` for some rows, into `following` or, if that is empty, into `result`."""
+    size, workers = layer.shape[1], len(scratch)
     for worker in prange(workers):
-        # Users and items cost differently, so the workers take small pieces in turn.
-        sources, ends = np.zeros(_ENTRIES_A_PIECE + len(layer) + _AHEAD, np.uint32), np.zeros(len(rows) + 1, np.uint32)
-        piece = last = 0
-        while last < len(rows):
+        sources, ends = scratch[worker, 0], scratch[worker, 1]
+        piece = last = ends[0] = 0
+        while last < len(rows):  # Users and items cost differently, so the workers take small pieces in turn.
             first, entries, piece = last, 0, piece + 1
             while last < len(rows) and entries < _ENTRIES_A_PIECE:
                 entries += 1 + starts[rows[last] + 1] - starts[rows[last]]
@@ -133,7 +136,7 @@ def _layer(
                     count += np.uint64(kept[entry] & is_set[neighbour])
                 ends[n - first + 1] = count
             for d in range(0, size, 2 * WIDTH):
-                e = min(d + WIDTH, size - WIDTH)  # Two strips at a time. The last of an odd number is both.
+                e = min(d + WIDTH, size - WIDTH)  # Two strips at a time; a lone last one is written over its twin.
                 for n in range(first, last):
                     row, low, high = rows[n], zeros(), zeros()
                     share = scales[row] / np.float32(max(1, starts[row + 1] - starts[row]))
@@ -146,6 +149,9 @@ def _layer(
                         if e > d:
                             prefetch(layer, sources[entry + np.uint64(_AHEAD)], e)
                             high = add_scaled(high, share, read(layer, sources[entry], e))
-                    write(result, n, d, low)
-                    if e > d:
+                    if len(following):
+                        write(following, n, e, high)
+                        write(following, n, d, low)
+                    else:
                         write(result, n, e, high)
+                        write(result, n, d, low)

@@ -7,6 +7,7 @@ import numba
 import numpy as np
 import torch
 from llvmlite import binding
+from numba.core.cpu_options import ParallelOptions
 
 # Full fastmath would assume that no value is NaN or infinite; masks and the NaN check rely on both.
 _OPTIONS: dict[str, Any] = {
@@ -14,9 +15,13 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "arcp", "nsz", "afn"},
     "error_model": "numpy",
 }
+# Looking for other things to run in parallel takes long to compile, and finds nothing worth it.
+_ONLY_PRANGE = ParallelOptions(
+    dict.fromkeys(["comprehension", "reduction", "inplace_binop", "setitem", "numpy", "fusion"], False)
+)
 
 serial: Callable[[Callable[..., Any]], Any] = numba.njit(**_OPTIONS)
-parallel: Callable[[Callable[..., Any]], Any] = numba.njit(parallel=True, **_OPTIONS)
+parallel: Callable[[Callable[..., Any]], Any] = numba.njit(parallel=_ONLY_PRANGE, **_OPTIONS)
 prange: Any = numba.prange
 
 _DEFAULT_THREADS = torch.get_num_threads()
@@ -44,7 +49,7 @@ def array(tensor: torch.Tensor) -> np.ndarray:
     return tensor.contiguous().numpy(force=True)
 
 
-@serial
-def soon(n: int, count: int, ahead: int = 2) -> int:
+@numba.njit(inline="always")
+def soon(n: int, count: int, ahead: int) -> int:
     """Which of `count` turns to prefetch for during turn `n`."""
     return min(np.int64(n) + ahead, count - 1)  # A parallel loop's `n` is unsigned, and the sum would be a float.

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from recbole_debias.config import Config
 from recbole_debias.errors import require_memory
 from recbole_debias.kernels.dropout import dropout
-from recbole_debias.kernels.graph import Graph, Spread, spread
+from recbole_debias.kernels.graph import Graph, Spread, spread, spread_torch
 
 _COPIES = 10  # Weights, gradient, Adam's state, the average, the best epoch and a graph layer or two.
 
@@ -76,9 +76,10 @@ class LightGCN(MF):
     def _product(self, predicted: Tensor | None) -> Spread:
         """The adjacency. A row that is in it while it is predicted is easy, and teaches little about new rows."""
         hidden = None if predicted is None or self.places is None else self.places.index_select(0, predicted).flatten()
-        return Spread(
-            self.graph, self.graph.without(hidden), 1, 0.0, self.r, 1 / self.r, self.bfloat16 and self.training
-        )
+        return Spread(self.graph, self.graph.without(hidden), 1, 0.0, self.r, 1 / self.r)
+
+    def _spread(self, vectors: Tensor, rows: Tensor, how: Spread) -> Tensor:
+        return (spread if self.training and self.bfloat16 else spread_torch)(vectors, rows, how)
 
     def _rows(self, nodes: Tensor | None) -> Tensor:
         """Of g graphs, node n of graph c is row g n + c."""
@@ -89,14 +90,14 @@ class LightGCN(MF):
         if self.training and self.dropout:
             return self._finish(functools.reduce(torch.add, self._each_layer(nodes, predicted)))
         powers = self._product(predicted)._replace(depth=self.depth, own=1.0, before=self.r * self.shares)
-        vectors = spread(self.table.view(len(self.r), -1), self._rows(nodes), powers)
+        vectors = self._spread(self.table.view(len(self.r), -1), self._rows(nodes), powers)
         return self._finish(vectors.view(-1, self.table.shape[1]))
 
     def _each_layer(self, nodes: Tensor | None, predicted: Tensor | None) -> list[Tensor]:
         product, rows = self._product(predicted), self._rows(nodes)
         layers = [self.table.view(len(self.r), -1) * self.shares[:, None]]
         for _ in range(self.depth):
-            layers.append(dropout(spread(layers[-1], self.graph.nodes, product), self.dropout, self.training))
+            layers.append(dropout(self._spread(layers[-1], self.graph.nodes, product), self.dropout, self.training))
         return [layer.index_select(0, rows).view(-1, self.table.shape[1]) for layer in layers]
 
     def layers(self, nodes: Tensor, predicted: Tensor | None = None) -> Tensor:

@@ -37,7 +37,7 @@ class RowAdam:
         self.table, self.others = table, [one for one in parameters if one is not table]
         self.param_groups = [{"lr": rate}]
         self.betas, self.decay, self.steps = betas, decay, 0
-        self.keep, self.interval = 0.0, 1  # The share of the average that survives a step; steps between its updates.
+        self.span, self.interval = 0.0, 1  # Of the moving average, and between its updates, in steps.
         self.weights = [] if table is None else [table.data]
         if self.others:
             self.weights.append(nn.utils.parameters_to_vector(self.others).detach()[None])
@@ -48,9 +48,12 @@ class RowAdam:
 
     def average_over(self, epochs: float, steps_per_epoch: int) -> None:
         """The weights change slowly, so a few looks at them in each span serve as well as one at every step."""
-        span = epochs * steps_per_epoch
-        self.keep = 1 - 1 / max(span, 1)
-        self.interval = max(1, int(span / _SAMPLES_A_SPAN), steps_per_epoch // _MOST_SAMPLES_AN_EPOCH)
+        self.span = epochs * steps_per_epoch
+        self.interval = max(1, int(self.span / _SAMPLES_A_SPAN), steps_per_epoch // _MOST_SAMPLES_AN_EPOCH)
+
+    def _kept(self, steps: int) -> float:
+        """The average's share after some steps. It spans at most a quarter of training, to forget the random start."""
+        return float((1 - 1 / max(1, min(self.span, self.steps / 4))) ** steps)
 
     def _point_at(self, weights: Sequence[Tensor]) -> None:
         if self.table is not None:
@@ -84,14 +87,14 @@ class RowAdam:
         for weights, state, (rows, gradient) in zip(self.weights, self.state, self._gradients(), strict=True):
             assert gradient is not None
             adam_rows(weights, state.mean, state.square, rows, gradient, step)
-            if self.keep and self.steps % self.interval == 0:
-                state.average.lerp_(weights, 1 - self.keep**self.interval)
+            if self.span and self.steps % self.interval == 0:
+                state.average.lerp_(weights, 1 - self._kept(self.interval))
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
         """Put the moving average in place of the weights for a while."""
-        if self.keep:
-            kept = self.keep ** (self.steps % self.interval)
+        if self.span:
+            kept = self._kept(self.steps % self.interval)
             self._point_at([now.lerp(state.average, kept) for now, state in zip(self.weights, self.state, strict=True)])
         try:
             yield

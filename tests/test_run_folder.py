@@ -1,5 +1,6 @@
 import errno
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -47,6 +48,13 @@ def interrupt(monkeypatch, model, data, at=2, stage="measured", **settings):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Trainer, "_train_epoch", stopping)
         recbole_debias.run(model, data, output="run", **settings)
+
+
+def test_freshly_compiled_primitives_give_the_weights_of_cached_ones(clicks_file):
+    words = [sys.executable, "-m", "recbole_debias", "run", f"--dataset={clicks_file}", "--epochs=1", "--use_gpu=false"]
+    for folder in ("fresh", "cached"):
+        subprocess.run([*words, f"--output={folder}"], env=os.environ | {"NUMBA_CACHE_DIR": "cache"}, check=True)
+    assert same_weights(weights("fresh"), weights("cached"))
 
 
 @pytest.mark.parametrize("model", ["DTDN", "DICE"])

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from recbole_debias.kernels.runtime import array, parallel, prange
+from recbole_debias.kernels.strips import WIDTH, add_scaled, dot, read, signs, write, zeros
 
 
 def cause_gap(vectors: Tensor, power: int) -> Tensor:
@@ -19,36 +20,38 @@ def cause_gap_torch(vectors: Tensor, power: int) -> Tensor:
 
 
 class _CauseGap(torch.autograd.Function):
+    """The kernels see the vectors as one list, where row n has x at 2n and y at 2n + 1."""
+
     @staticmethod
     def forward(ctx: Any, vectors: Tensor, power: int) -> Tensor:
-        ctx.save_for_backward(vectors)
-        ctx.squared, gaps = power == 2, vectors.new_empty(len(vectors))
-        _forward(array(vectors), ctx.squared, gaps.numpy())
+        ctx.vectors, ctx.squared = array(vectors).reshape(-1, vectors.shape[2]), power == 2
+        gaps = torch.empty(len(vectors))
+        _forward(ctx.vectors, ctx.squared, gaps.numpy())
         return gaps
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
-        [vectors] = ctx.saved_tensors
-        gradient = vectors.new_empty(vectors.shape)
-        _backward(array(vectors), ctx.squared, array(upstream), gradient.numpy())
+        gradient = torch.empty(len(upstream), 2, ctx.vectors.shape[1])
+        _backward(ctx.vectors, ctx.squared, array(upstream), gradient.numpy().reshape(ctx.vectors.shape))
         return gradient, None
 
 
 @parallel
 def _forward(vectors: np.ndarray, squared: bool, gaps: np.ndarray) -> None:
-    for n in prange(len(vectors)):
-        total = np.float32(0)
-        for d in range(vectors.shape[2]):
-            gap = vectors[n, 0, d] - vectors[n, 1, d]
-            total += gap * gap if squared else abs(gap)
-        gaps[n] = total / np.float32(vectors.shape[2])
+    for n in prange(len(gaps)):
+        x, total = 2 * np.int64(n), np.float32(0)
+        for d in range(0, vectors.shape[1], WIDTH):
+            gap = add_scaled(read(vectors, x, d), -1, read(vectors, x + 1, d))
+            total += dot(gap, gap if squared else signs(gap))
+        gaps[n] = total / np.float32(vectors.shape[1])
 
 
 @parallel
 def _backward(vectors: np.ndarray, squared: bool, upstream: np.ndarray, gradient: np.ndarray) -> None:
-    for n in prange(len(vectors)):
-        weight = upstream[n] / np.float32(vectors.shape[2])
-        for d in range(vectors.shape[2]):
-            gap = vectors[n, 0, d] - vectors[n, 1, d]
-            slope = weight * (gap + gap if squared else np.float32(gap > 0) - np.float32(gap < 0))
-            gradient[n, 0, d], gradient[n, 1, d] = slope, -slope
+    for n in prange(len(upstream)):
+        x, weight = 2 * np.int64(n), upstream[n] * (1 + squared) / vectors.shape[1]
+        for d in range(0, vectors.shape[1], WIDTH):
+            gap = add_scaled(read(vectors, x, d), -1, read(vectors, x + 1, d))
+            slope = gap if squared else signs(gap)
+            write(gradient, x, d, add_scaled(zeros(), weight, slope))
+            write(gradient, x + 1, d, add_scaled(zeros(), -weight, slope))

@@ -9,12 +9,8 @@ import torch
 from llvmlite import binding
 from numba.core.cpu_options import ParallelOptions
 
-# Full fastmath would assume that no value is NaN or infinite; masks and the NaN check rely on both.
-_OPTIONS: dict[str, Any] = {
-    "cache": True,
-    "fastmath": {"reassoc", "contract", "arcp", "nsz", "afn"},
-    "error_model": "numpy",
-}
+# No fastmath: with it, freshly compiled code and the same code from the cache round differently.
+_OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy"}
 # Looking for other things to run in parallel takes long to compile, and finds nothing worth it.
 _ONLY_PRANGE = ParallelOptions(
     dict.fromkeys(["comprehension", "reduction", "inplace_binop", "setitem", "numpy", "fusion"], False)

@@ -15,7 +15,7 @@ WIDTH = 64
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FLOATS, _INTS, _SHORTS = (ir.VectorType(kind, WIDTH) for kind in (_FLOAT, _INT, ir.IntType(16)))
-_FLAGS = ("reassoc", "contract", "nsz")
+_TABLES = (numba.float32[:, ::1], numba.int16[:, ::1])
 
 
 class _Strip(numba.types.Type):
@@ -26,9 +26,9 @@ _STRIP = _Strip("strip")
 register_model(_Strip)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
 
 
-def _call(builder: Any, name: str, result: Any, *args: Any, **options: Any) -> Any:
+def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     kind = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args, **options)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
 
 def _repeat(builder: Any, number: Any) -> Any:
@@ -38,6 +38,8 @@ def _repeat(builder: Any, number: Any) -> Any:
 
 def _locate(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, Any, Any]:
     """The strip's address, whether the row has a whole strip left, and which of its numbers are inside the row."""
+    if signature.args[0] not in _TABLES:
+        raise TypeError(f"Strips are not taken from {signature.args[0]}.")
     table, row, column = context.make_array(signature.args[0])(context, builder, args[0]), args[1], args[2]
     size = builder.extract_value(table.shape, 1)
     start = builder.gep(table.data, [builder.add(builder.mul(row, size), column)])
@@ -98,7 +100,7 @@ def add_scaled(typing_context: Any, total: Any, weight: Any, strip: Any) -> Any:
     """`total + weight * strip`"""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fadd(args[0], builder.fmul(_repeat(builder, args[1]), args[2], flags=_FLAGS), flags=_FLAGS)
+        return _call(builder, f"llvm.fmuladd.v{WIDTH}f32", _FLOATS, _repeat(builder, args[1]), args[2], args[0])
 
     return _STRIP(_STRIP, numba.float32, _STRIP), build
 
@@ -106,10 +108,24 @@ def add_scaled(typing_context: Any, total: Any, weight: Any, strip: Any) -> Any:
 @intrinsic
 def dot(typing_context: Any, left: Any, right: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        products = builder.fmul(*args, flags=_FLAGS)
-        return _call(builder, f"llvm.vector.reduce.fadd.v{WIDTH}f32", _FLOAT, _FLOAT(0), products, fastmath=_FLAGS)
+        sums = builder.fmul(*args)
+        while half := sums.type.count // 2:
+            places = (ir.VectorType(_INT, half)(list(range(start, start + half))) for start in (0, half))
+            sums = builder.fadd(*(builder.shuffle_vector(sums, sums, some) for some in places))
+        return builder.extract_element(sums, _INT(0))
 
     return numba.float32(_STRIP, _STRIP), build
+
+
+@intrinsic
+def signs(typing_context: Any, strip: Any) -> Any:
+    """-1, 0 or 1 for each number."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        above, below = (builder.fcmp_ordered(side, args[0], _FLOATS(None)) for side in "><")
+        return builder.select(above, _FLOATS(1.0), builder.select(below, _FLOATS(-1.0), _FLOATS(None)))
+
+    return _STRIP(_STRIP), build
 
 
 @intrinsic

@@ -36,36 +36,39 @@ class DENS(EmbeddingModel):
         return self.backbone.layers(nodes, predicted).squeeze(2).transpose(0, 1).contiguous()
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        vectors, size = batch.vectors, len(batch.users)
-        user, positive = vectors.index_select(0, torch.cat([batch.users, batch.items[0]])).split(size)
-        positive_relevant = positive * torch.sigmoid(self.f1(positive) + self.f2(user))
+        n_users, layers = batch.n_users, batch.vectors.shape[1]
+        users, items = batch.vectors.split([n_users, len(batch.nodes) - n_users])
+        # What depends on one node alone is computed once for it, not for each of its rows.
+        places, f3_items = batch.items - n_users, self.f3(items)
+        user, positive = users.index_select(0, batch.users), items.index_select(0, places[0])
+        own = self.f1(items).index_select(0, places[0]) + self.f2(users).index_select(0, batch.users)
+        positive_relevant = positive * torch.sigmoid(own)
         pull = self.f4(positive_relevant)
-        picked = self.pick(vectors, batch.items[1:], user, pull)
-        layer = torch.arange(vectors.shape[1], device=self.device)
-        negative = vectors.flatten(0, 1).index_select(0, (picked * len(layer) + layer).flatten()).view_as(user)
-        negative_relevant = negative * torch.sigmoid(self.f3(negative) + pull)
+        picked = self.pick(items, f3_items, places[1:], user, pull)
+        each = (picked * layers + torch.arange(layers, device=self.device)).flatten()
+        negative, f3_negative = (x.flatten(0, 1).index_select(0, each).view_as(pull) for x in (items, f3_items))
+        negative_relevant = negative * torch.sigmoid(f3_negative + pull)
 
-        mean_user = user.mean(1, keepdim=True) / len(layer)
-        i, i_r, j, j_r = (
-            (mean_user * x).sum((1, 2)) for x in (positive, positive_relevant, negative, negative_relevant)
-        )
+        mean_user = users.mean(1).index_select(0, batch.users) / layers
+        parts = positive, positive_relevant, negative, negative_relevant
+        i, i_r, j, j_r = ((mean_user * part.sum(1)).sum(1) for part in parts)
         i_n, j_n = i - i_r, j - j_r
         gates = log_loss(torch.stack([i_r - i_n, j_n - j_r, i_r - j_r, j_n - i_n])).mean()
         terms = {"bpr": log_loss(i - j).mean(), "gates": self.config["gamma"] * gates}
-        return terms | self.norm_term(replace(batch, items=torch.stack([batch.items[0], picked[:, 0]])))
+        return terms | self.norm_term(replace(batch, items=torch.stack([batch.items[0], picked[:, 0] + n_users])))
 
     @torch.no_grad()
-    def pick(self, vectors: Tensor, candidates: Tensor, user: Tensor, pull: Tensor) -> Tensor:
+    def pick(self, items: Tensor, f3_items: Tensor, candidates: Tensor, user: Tensor, pull: Tensor) -> Tensor:
         """`[B, layers]`. As j_n = e_j - j_r, the criterion is <e_u, e_j (1 - ρ - gate)>."""
-        rho, own_term = min(1.0, self.epoch / self.config["warmup"]), self.f3(vectors)
+        rho = min(1.0, self.epoch / self.config["warmup"])
         worth = [
-            own_term.index_select(0, j)
+            f3_items.index_select(0, j)
             .add_(pull)
             .sigmoid_()
             .sub_(1 - rho)
-            .mul_(vectors.index_select(0, j))
+            .mul_(items.index_select(0, j))
             .mul_(user)
             .sum(2)
             for j in candidates
         ]
-        return candidates.T.gather(1, torch.stack(worth, 1).argmin(1))
+        return candidates.T.gather(1, torch.stack(worth, 1).min(1).indices)

@@ -15,7 +15,7 @@ from recbole_debias.config import Config
 from recbole_debias.config.schema import Candidates, Count, Fraction, Weight
 from recbole_debias.data import Dataset
 from recbole_debias.errors import require_memory
-from recbole_debias.model.base import Choices
+from recbole_debias.model.base import Choices, Judge
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
 from recbole_debias.model.losses import at, cross_entropy
 
@@ -55,6 +55,19 @@ class MACR(EmbeddingModel):
             require_memory(24 * match.numel() * match.shape[1], "broadcast_loss", "Lower train_batch_size.")
             gate = gate.expand_as(match).T[:, :, None]
         return terms | {"match": _click_loss(match * gate)} | self.norm_term(batch)
+
+    def choose_each_epoch(self, judge: Judge) -> None:
+        """The best c moves slowly. After the first choice it is looked for near the last, and where that leads."""
+        if self.epoch < self.config["eval_step"]:
+            return super().choose_each_epoch(judge)
+        options, scores, best = sorted(self.options["c"]), {}, self.choices["c"]
+        while len(options) > 1:
+            place = options.index(best)
+            if not (near := [c for c in options[max(0, place - 1) : place + 2] if c not in scores]):
+                break
+            scores |= dict(zip(near, judge([{"c": c} for c in near]), strict=True))
+            best = max(sorted(scores), key=scores.__getitem__)
+        self.choices = self.choices | {"c": best}
 
     def factors(self, users: Tensor, items: Tensor, choices: Choices) -> tuple[Tensor, Tensor]:
         def gated(vectors: Tensor, branch: nn.Module | None, last: float) -> Tensor:

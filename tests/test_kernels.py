@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from recbole_debias.kernels.adam import adam_rows, adam_rows_torch
 from recbole_debias.kernels.attention import attend, attend_torch
-from recbole_debias.kernels.cause_gap import cause_gap, cause_gap_torch
+from recbole_debias.kernels.cause_gap import scores_and_gaps, scores_and_gaps_torch
 from recbole_debias.kernels.distinct import distinct
 from recbole_debias.kernels.gather_dot import gather_dot, gather_dot_torch
 from recbole_debias.kernels.graph import Graph, Spread, spread, spread_torch
@@ -133,11 +133,16 @@ def test_take_rows_matches_indexing(seed, count, size):
 
 
 @quick
-@given(seeds, st.integers(1, 70), st.sampled_from([1, 2]))
-def test_cause_gap_matches_torch(seed, size, power):
+@given(seeds, sizes, st.sampled_from([1, 2]), st.sampled_from([(6, 2), (12, 1)]))
+def test_scores_and_gaps_match_torch(seed, size, power, shape):
     torch.manual_seed(seed)
-    vectors = torch.randn(6, 2, size).round(decimals=1)  # Some gaps are 0, where |x| has no slope.
-    assert_close(*(value_and_gradient(lambda x, f=f: f(x, power), vectors) for f in (cause_gap, cause_gap_torch)))
+    vectors = torch.randn(*shape, size).round(decimals=1)  # Some gaps are 0, where |x| has no slope.
+    ids = torch.randint(3, (7,)), torch.randint(3, 6, (2, 7))
+
+    def joined(form):
+        return value_and_gradient(lambda x: torch.cat([one.flatten() for one in form(x, *ids, True, power)]), vectors)
+
+    assert_close(joined(scores_and_gaps), joined(scores_and_gaps_torch), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize(("bfloat16", "scale", "tolerance"), [(False, 1, 1e-4), (False, 30, 1e-3), (True, 0.5, 0.02)])

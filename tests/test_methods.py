@@ -108,10 +108,9 @@ def test_dices_discrepancy_has_the_gradient_of_its_formula(name, power):
     torch.manual_seed(0)
     vectors = torch.randn(7, 2, 3, requires_grad=True)
     gap = (vectors[:, 0] - vectors[:, 1]).abs() ** power
-    ours, plain = (
-        tiny("DICE", [[1, 1]], [[1, 1]], dis_loss=name).discrepancy(vectors, 3),
-        -gap[:3].mean() - gap[3:].mean(),
-    )
+    batch = Batch(None, torch.arange(7), vectors, torch.tensor([2]), torch.tensor([[3], [4]]), None)
+    ours = tiny("DICE", [[1, 1]], [[1, 1]], dis_loss=name, dis_pen=2).margins_and_discrepancy(batch)[1]["discrepancy"]
+    plain = -2 * (gap[:3].mean() + gap[3:].mean())
     assert_close((ours, *torch.autograd.grad(ours, vectors)), (plain, *torch.autograd.grad(plain, vectors)))
 
 
@@ -200,6 +199,21 @@ def test_cause_on_lightgcn_moves_each_set_over_its_own_rows():
     model = tiny("CausE", [[1, 1]], [[1, 1]], marked([1, 0]), backbone="LightGCN", n_layers=1).eval()
     model.backbone(torch.tensor([10]))[0].sum().backward()  # Item a has one row, of user 1, and it is intervened.
     assert (model.backbone.table.grad[1] != 0).tolist() == [False, True]
+
+
+def test_macr_looks_for_c_everywhere_at_first_and_then_uphill_from_the_last():
+    model, asked = tiny("MACR", [1], [1], c=[9, 0, 1, 2, 3, 4, 5]), []
+
+    def choose(best):
+        asked.clear()
+        model.choose_each_epoch(lambda some: [asked.append(one["c"]) or -abs(one["c"] - best) for one in some])
+        return model.choices["c"], sorted(asked)
+
+    assert choose(1) == (1, [0, 1, 2, 3, 4, 5, 9])
+    model.epoch = 1
+    assert choose(1) == (1, [0, 1, 2])
+    assert choose(4) == (4, [0, 1, 2, 3, 4, 5])
+    assert choose(20) == (9, [3, 4, 5, 9])
 
 
 def test_dens():

@@ -1,4 +1,4 @@
-extends: [recipe, ease]
+extends: [recipe, cosine, ease]
 backbone: LightGCN
 train_neg_sample_args: {distribution: margin, sample_num: 16, alpha: 0.85, margin: 40}
 stopping_step: 2
@@ -17,5 +17,3 @@ reg_weight: 0.0
 scalars: none
 selector_shift: 2.0
 interference_weight: 1.0
-per_backbone:
-  MF: {score: cosine, init_scale: 0.1, learning_rate: 0.012, decay_per_row: 1.0}

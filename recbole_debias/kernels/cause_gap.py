@@ -1,4 +1,4 @@
-"""How far apart each row's two vectors are, in one pass over them."""
+"""How far apart each node's two vectors are. It comes with the scores, so that both send back one gradient."""
 
 from typing import Any
 
@@ -6,34 +6,38 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recbole_debias.kernels.gather_dot import GatherDot, gather_dot_torch
 from recbole_debias.kernels.runtime import array, parallel, prange
 from recbole_debias.kernels.strips import WIDTH, add_scaled, dot, read, signs, write, zeros
 
 
-def cause_gap(vectors: Tensor, power: int) -> Tensor:
-    """`mean |x - y|^power` for each row `(x, y)` of `[n, 2, d]`. The power is 1 or 2."""
-    return _CauseGap.apply(vectors, power) if vectors.is_cpu else cause_gap_torch(vectors, power)
+def scores_and_gaps(vectors: Tensor, users: Tensor, items: Tensor, margins: bool, power: int) -> tuple[Tensor, Tensor]:
+    """`gather_dot`, and `mean |x - y|^power` for each pair `(x, y)` of neighbouring vectors. The power is 1 or 2."""
+    return (_ScoresAndGaps.apply if vectors.is_cpu else scores_and_gaps_torch)(vectors, users, items, margins, power)
 
 
-def cause_gap_torch(vectors: Tensor, power: int) -> Tensor:
-    return torch.sub(*vectors.unbind(1)).abs().pow(power).mean(1)
+def scores_and_gaps_torch(
+    vectors: Tensor, users: Tensor, items: Tensor, margins: bool, power: int
+) -> tuple[Tensor, Tensor]:
+    x, y = vectors.view(-1, 2, vectors.shape[2]).unbind(1)
+    return gather_dot_torch(vectors, users, items, margins), (x - y).abs().pow(power).mean(1)
 
 
-class _CauseGap(torch.autograd.Function):
-    """The kernels see the vectors as one list, where row n has x at 2n and y at 2n + 1."""
+class _ScoresAndGaps(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, vectors: Tensor, users: Tensor, items: Tensor, margins: bool, power: int
+    ) -> tuple[Tensor, Tensor]:
+        scores = GatherDot.forward(ctx, vectors, users, items, margins)
+        ctx.squared, gaps = power == 2, np.empty(len(ctx.arrays[0]) // 2, np.float32)
+        _forward(ctx.arrays[0], ctx.squared, gaps)
+        return scores, torch.from_numpy(gaps)
 
     @staticmethod
-    def forward(ctx: Any, vectors: Tensor, power: int) -> Tensor:
-        ctx.vectors, ctx.squared = array(vectors).reshape(-1, vectors.shape[2]), power == 2
-        gaps = torch.empty(len(vectors))
-        _forward(ctx.vectors, ctx.squared, gaps.numpy())
-        return gaps
-
-    @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
-        gradient = torch.empty(len(upstream), 2, ctx.vectors.shape[1])
-        _backward(ctx.vectors, ctx.squared, array(upstream), gradient.numpy().reshape(ctx.vectors.shape))
-        return gradient, None
+    def backward(ctx: Any, to_scores: Tensor, to_gaps: Tensor) -> tuple[Tensor | None, ...]:
+        gradient = torch.empty(ctx.shape)
+        _backward(ctx.arrays[0], ctx.squared, array(to_gaps), gradient.numpy().reshape(-1, ctx.shape[2]))
+        return GatherDot.add_gradient(ctx, to_scores, gradient), None, None, None, None
 
 
 @parallel

@@ -18,7 +18,7 @@ def gather_dot(vectors: Tensor, users: Tensor, items: Tensor, margins: bool = Fa
     No row may be both a user and an item: their gradients are summed at the same time.
     """
     if vectors.is_cpu:
-        return _GatherDot.apply(vectors, users, items, margins)
+        return GatherDot.apply(vectors, users, items, margins)
     return gather_dot_torch(vectors, users, items, margins)
 
 
@@ -29,7 +29,7 @@ def gather_dot_torch(vectors: Tensor, users: Tensor, items: Tensor, margins: boo
     return scores[:, :1] - scores[:, 1:] if margins else scores
 
 
-class _GatherDot(torch.autograd.Function):
+class GatherDot(torch.autograd.Function):
     """The kernels see the vectors as one list, where row n has its cause c at `causes n + c`."""
 
     @staticmethod
@@ -42,9 +42,12 @@ class _GatherDot(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
-        gradient = torch.zeros(ctx.shape)
-        _backward(*ctx.arrays, array(upstream), gradient.numpy().reshape(-1, ctx.shape[2]), threads())
-        return gradient, None, None, None
+        return GatherDot.add_gradient(ctx, upstream, torch.zeros(ctx.shape)), None, None, None
+
+    @staticmethod
+    def add_gradient(ctx: Any, upstream: Tensor, total: Tensor) -> Tensor:
+        _backward(*ctx.arrays, array(upstream), total.numpy().reshape(-1, ctx.shape[2]), threads())
+        return total
 
 
 @parallel

@@ -17,7 +17,7 @@ _ONLY_PRANGE = ParallelOptions(
 )
 
 serial: Callable[[Callable[..., Any]], Any] = numba.njit(**_OPTIONS)
-parallel: Callable[[Callable[..., Any]], Any] = numba.njit(parallel=_ONLY_PRANGE, **_OPTIONS)
+parallel: Callable[[Callable[..., Any]], Any] = numba.njit(**_OPTIONS | {"parallel": _ONLY_PRANGE})
 prange: Any = numba.prange
 
 _DEFAULT_THREADS = torch.get_num_threads()
@@ -46,6 +46,6 @@ def array(tensor: torch.Tensor) -> np.ndarray:
 
 
 @numba.njit(inline="always")
-def soon(n: int, count: int, ahead: int) -> int:
+def soon(n: int, count: int, ahead: int) -> Any:
     """Which of `count` turns to prefetch for during turn `n`."""
     return min(np.int64(n) + ahead, count - 1)  # A parallel loop's `n` is unsigned, and the sum would be a float.

@@ -4,14 +4,17 @@ numba vectorises a loop over a row by itself, but it sums through memory and che
 A table is C-contiguous, of float32 or, as NumPy has no bfloat16, of int16 that holds bfloat16's bits.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 WIDTH = 64
+
+intrinsic: Callable[[Callable[..., Any]], Any] = numba.extending.intrinsic
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FLOATS, _INTS, _SHORTS = (ir.VectorType(kind, WIDTH) for kind in (_FLOAT, _INT, ir.IntType(16)))

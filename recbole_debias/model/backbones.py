@@ -63,7 +63,7 @@ class LightGCN(MF):
     def __init__(self, config: Config, train: sp.csr_array, causes: int, graphs: Sequence[np.ndarray]) -> None:
         super().__init__(config, train, causes, graphs)
         self.depth, self.dropout, self.n_graphs = config["n_layers"], config["layer_dropout"], len(graphs)
-        self.bfloat16, device = config["bfloat16_layers"], config["device"]
+        self.is_coarse, device = config["bfloat16_layers"], config["device"]
         links, places = _links(train, graphs, config["self_loops"])
         self.graph = Graph(links, device)
         self.places = torch.from_numpy(places).to(device) if config["hide_batch"] else None
@@ -79,7 +79,7 @@ class LightGCN(MF):
         return Spread(self.graph, self.graph.without(hidden), 1, 0.0, self.r, 1 / self.r)
 
     def _spread(self, vectors: Tensor, rows: Tensor, how: Spread) -> Tensor:
-        return (spread if self.training and self.bfloat16 else spread_torch)(vectors, rows, how)
+        return (spread if self.training and self.is_coarse else spread_torch)(vectors, rows, how)
 
     def _rows(self, nodes: Tensor | None) -> Tensor:
         """Of g graphs, node n of graph c is row g n + c."""

@@ -21,8 +21,7 @@ from recbole_debias.data.batches import ROW
 from recbole_debias.data.rows import Part
 from recbole_debias.data.splits import inverse_popularity_draw
 from recbole_debias.errors import InputError
-from recbole_debias.kernels.cause_gap import cause_gap
-from recbole_debias.kernels.gather_dot import gather_dot
+from recbole_debias.kernels.cause_gap import scores_and_gaps
 from recbole_debias.model.base import Choices
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings
 from recbole_debias.model.losses import at, log_loss, signs
@@ -75,9 +74,8 @@ class CausE(EmbeddingModel):
         on_graph = config["backbone"] == "LightGCN"
         # Seen as one list, node n has its c vector at 2n and its t vector at 2n + 1.
         either = batch.vectors.view(2 * len(batch.nodes), 1, -1)
-        [scores] = gather_dot(either, 2 * batch.users + t * on_graph, 2 * batch.items + t)
+        [scores], gap = scores_and_gaps(either, 2 * batch.users + t * on_graph, 2 * batch.items + t, False, 2)
         entropy = log_loss(signs(scores) * scores).mean(0)
-        gap = cause_gap(batch.vectors, 2)
         tie = at(gap, batch.users).mean() + at(gap, batch.items).mean() if on_graph else gap[batch.n_users :].mean()
         return {
             "normal": config["lambda_1"] * _mean_where(entropy, 1 - t),

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field
 from torch import Tensor
 
 from recbole_debias.config.schema import Count, Share, Weight
-from recbole_debias.kernels.cause_gap import cause_gap
+from recbole_debias.kernels.cause_gap import scores_and_gaps
 from recbole_debias.model.base import Choices
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings
 from recbole_debias.model.losses import cross_entropy, log_loss, random_places
@@ -42,29 +42,30 @@ class DICE(EmbeddingModel):
         return self.config["decay"] ** self.epoch if self.config["adaptive"] else 1.0
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        config = self.config
-        interest, conformity = batch.margins()
+        config, curriculum = self.config, self.curriculum
+        (interest, conformity), discrepancy = self.margins_and_discrepancy(batch)
         counts = self.popularity.take(batch.item_ids)
         m = (counts[1:] > counts[0]).float()
-        terms = {
+        return {
             "click": log_loss(interest + conformity).mean(),
-            "interest": cross_entropy(interest, m, m * (config["int_weight"] * self.curriculum)),
-            "conformity": cross_entropy(conformity, 1 - m, m.new_full((), config["pop_weight"] * self.curriculum)),
-        }
-        if config["dis_pen"]:
-            terms["discrepancy"] = config["dis_pen"] * self.discrepancy(batch.vectors, batch.n_users)
-        return terms
+            "interest": cross_entropy(interest, m, m * (config["int_weight"] * curriculum)),
+            "conformity": cross_entropy(conformity, 1 - m, m.new_full((), config["pop_weight"] * curriculum)),
+        } | discrepancy
 
-    def discrepancy(self, vectors: Tensor, n_users: int) -> Tensor:
-        """D over the batch's distinct users plus D over its distinct items."""
-        sides = ((0, n_users), (n_users, len(vectors)))
-        if self.config["dis_loss"] == "dcor":
+    def margins_and_discrepancy(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+        """The term is β times D over the batch's distinct users plus D over its distinct items."""
+        vectors, n_users, kind, beta = batch.vectors, batch.n_users, self.config["dis_loss"], self.config["dis_pen"]
+        if not beta:
+            return batch.margins(), {}
+        if kind == "dcor":
+            sides = ((0, n_users), (n_users, len(vectors)))
             places = [random_places(*side, self.config["dcor_rows"], self.device) for side in sides]
             users, items = vectors.index_select(0, torch.cat(places)).split([len(side) for side in places])
-            return distance_correlation(users) + distance_correlation(items)
-        shares = vectors.new_full((len(vectors),), -1 / (len(vectors) - n_users))
-        shares[:n_users] = -1 / n_users
-        return cause_gap(vectors, 1 if self.config["dis_loss"] == "L1" else 2) @ shares
+            return batch.margins(), {"discrepancy": beta * (distance_correlation(users) + distance_correlation(items))}
+        margins, gaps = scores_and_gaps(vectors, batch.users, batch.items, True, 1 if kind == "L1" else 2)
+        weights = torch.full_like(gaps, -beta / (len(vectors) - n_users))
+        weights[:n_users] = -beta / n_users
+        return margins, {"discrepancy": gaps @ weights}
 
     def factors(self, users: Tensor, items: Tensor, choices: Choices) -> tuple[Tensor, Tensor]:
         used = {"both": [1, 1], "interest": [1, 0], "conformity": [0, 1]}[self.config["rank_by"]]

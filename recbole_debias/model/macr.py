@@ -60,7 +60,8 @@ class MACR(EmbeddingModel):
         """The best c moves slowly. After the first choice it is looked for near the last, and where that leads."""
         if self.epoch < self.config["eval_step"]:
             return super().choose_each_epoch(judge)
-        options, scores, best = sorted(self.options["c"]), {}, self.choices["c"]
+        options, best = sorted(self.options["c"]), self.choices["c"]
+        scores: dict[float, float] = {}
         while len(options) > 1:
             place = options.index(best)
             if not (near := [c for c in options[max(0, place - 1) : place + 2] if c not in scores]):

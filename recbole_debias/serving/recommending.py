@@ -129,8 +129,8 @@ class Recommender:
         vectors = torch.cat([items, users]).unflatten(1, (2, -1))
 
         def explain(places: np.ndarray, listed: np.ndarray, scores: np.ndarray) -> dict[str, np.ndarray]:
-            at = (torch.from_numpy(ids).to(vectors.device) for ids in (len(items) + places, listed.T))
-            interest, conformity = gather_dot(vectors, *at).mT.cpu().numpy()
+            who, what = (torch.from_numpy(ids).to(vectors.device) for ids in (len(items) + places, listed.T))
+            interest, conformity = gather_dot(vectors, who, what).mT.cpu().numpy()
             return {"interest": interest, "conformity": conformity} | (
                 {"prior": scores - interest - conformity} if has_prior else {}
             )

@@ -13,6 +13,8 @@ from typing import Any
 from generated import write_clicks
 from jobs import Job, Jobs
 
+from recbole_debias.config.files import read_settings, shipped
+
 SECTIONS = "epochs,threads,main,tasks,scaling,peers,sequences,models"
 STOCK_EPOCH = """
 import sys, time, torch, recbole_debias
@@ -35,10 +37,10 @@ print(sorted(seconds)[1])
 SMALL_STEPS = ["--threads=1", "--embedding_size=64", "--train_batch_size=2048"]
 TWO_NEGATIVES = ["--model=DICE", "--train_neg_sample_args.sample_num=2"]
 EPOCHS = {
-    "Vanilla on MF": ["--model=Vanilla", "--epochs=4"],
+    "Vanilla on MF": ["--model=Vanilla", "--epochs=8"],
     "Vanilla on LightGCN": ["--model=Vanilla", "--backbone=LightGCN", "--epochs=1"],
-    "MACR": ["--model=MACR", "--epochs=4"],
-    "DICE, 2 negatives, L1": [*TWO_NEGATIVES, "--dis_loss=L1", "--epochs=3"],
+    "MACR": ["--model=MACR", "--epochs=8"],
+    "DICE, 2 negatives, L1": [*TWO_NEGATIVES, "--dis_loss=L1", "--epochs=6"],
     "DICE, 2 negatives, dCor": [*TWO_NEGATIVES, "--dis_loss=dcor", "--epochs=2"],
 }
 BLAS = """
@@ -48,13 +50,7 @@ x = torch.randn(2048, 2048)
 print(sorted(timeit.repeat(lambda: x @ x, number=1, repeat=9))[4])
 """
 PEERS = ["implicit BPR", "implicit ALS", "EASE", "BPR", "LightGCN"]
-HASTE = {"embedding_size": 64, "learning_rate": 0.02, "average_epochs": 0.2, "decay_per_row": 2}
-OURS: dict[str, tuple[str, dict[str, Any]]] = {
-    "DTDN": ("DTDN", {}),
-    "DTDN on MF": ("DTDN", {"backbone": "MF"}),
-    "PopNeg, set for haste": ("PopNeg", HASTE | {"train_neg_sample_args": {"sample_num": 4, "alpha": 0.8}}),
-}
-MODELS = Path(__file__).parents[1] / "properties" / "model"
+OURS: dict[str, dict[str, Any]] = {"DTDN": {}, "DTDN, -c quick": read_settings(shipped("experiment")["quick"])}
 
 
 def usual_epoch(result: dict[str, Any]) -> float:
@@ -72,8 +68,8 @@ class Bench(Jobs):
         print(f"T = {self.unit:.2f} s", flush=True)
         self.run("--epochs=1")  # Compiles the primitives if they are not cached yet.
 
-    def run(self, *words: str) -> tuple[Job, dict[str, Any]]:
-        return super().run(*words, self.device, "--refit=false")
+    def run(self, *words: str, refit: bool = False) -> tuple[Job, dict[str, Any]]:
+        return super().run(*words, self.device, *["--refit=false"] * (not refit))
 
     def show(self, name: str, seconds: float, note: str = "") -> None:
         print(f"{name:52} {seconds:8.2f} s {seconds / self.unit:7.3f} T  {note}", flush=True)
@@ -139,8 +135,9 @@ class Bench(Jobs):
         for rows in (10**6, 10**7):
             data = self.dataset(str(rows))
             self.show_job(f"split, {rows:,} rows", self.command("split", data, f"--output={self.new_name()}"))
-            job, result = self.run(f"--dataset={data}", "--epochs=2")
-            self.show(f"DTDN epoch, {rows:,} rows", usual_epoch(result), f"{job.gigabytes:.2f} GB")
+            job, result = self.run(f"--dataset={data}", refit=True)
+            self.show(f"DTDN epoch, {rows:,} rows", usual_epoch(result))
+            self.show_job("  its whole run, refit included", job, f"{len(result['history'])} epochs")
             job = self.command("recommend", result["output"], "--output=lists.csv")
             self.show_job(f"recommend, {rows:,} rows", job)
 
@@ -150,7 +147,10 @@ class Bench(Jobs):
         return dict(json.loads(self.python(str(script), model, str(self.folder), str(limit), given).output))
 
     def peers(self) -> None:
-        ours = {name: self.curve(*model)["curve"] for name, model in OURS.items()}
+        ours = {name: self.curve("DTDN", settings)["curve"] for name, settings in OURS.items()}
+        for name, curve in ours.items():
+            seconds, best = max(curve, key=lambda point: point[1])
+            self.show(f"{name} reaches its best, {best:.4f}", seconds)
         for peer in PEERS:
             found = self.curve(peer, {})
             seconds, best = max(found["curve"], key=lambda point: point[1])
@@ -167,10 +167,11 @@ class Bench(Jobs):
 
     def models(self) -> None:
         for size in self.args.sizes.split(","):
-            for model in sorted({path.stem for path in MODELS.iterdir()} - {"DCRec"}):
+            for model in sorted(shipped("model").keys() - {"DCRec"}):
                 for backbone in [""] if model == "PopEASE" else self.args.backbones.split(","):
                     words = [f"--dataset={self.dataset(size)}", f"--model={model}"]
-                    job, result = self.run(*words, *[f"--backbone={backbone}"] * bool(backbone))
+                    words += [f"--backbone={backbone}"] * bool(backbone) + self.args.settings.split()
+                    job, result = self.run(*words)
                     seconds, count = result["seconds"], result["best_epoch"] + 1
                     note = f"epoch {usual_epoch(result):.2f} s, validation {median(seconds['validations']):.2f} s, "
                     note += f"best after {sum(seconds['epochs'][:count] + seconds['validations'][:count]):.1f} s, "
@@ -186,6 +187,7 @@ if __name__ == "__main__":
         "--sizes", default="ml-100k,folder", help="of `tasks` and `models`: %(default)s, or numbers of generated rows"
     )
     parser.add_argument("--backbones", default="MF,LightGCN", help="of `models`")
+    parser.add_argument("--settings", default="", help="flags for the runs of `models`, such as '--epochs=2'")
     parser.add_argument("--sequences", default="ml-100k", help="the data set of that section, as an absolute path")
     parser.add_argument("--limit", type=float, default=100, help="a peer is cut off after this many T of training")
     parser.add_argument("--gpu", action="store_true", help="train on CUDA; `implicit` and T stay on the CPU")

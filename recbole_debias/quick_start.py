@@ -1,5 +1,6 @@
 """One run, from settings to a finished run folder."""
 
+import gc
 import logging
 import time
 from collections.abc import Callable, Mapping
@@ -9,12 +10,13 @@ from typing import Any
 from recbole_debias.config import Config, layers
 from recbole_debias.config.config import Data, Files, given_settings
 from recbole_debias.data import Dataset, data_preparation
+from recbole_debias.data.held_out import HeldOut
 from recbole_debias.data.loaders import train_loader
 from recbole_debias.data.prepare import log_split, prepare_rows
 from recbole_debias.data.rows import Part, Rows
 from recbole_debias.evaluator.groups import by_group
 from recbole_debias.evaluator.metrics import list_held_out, report
-from recbole_debias.model.base import Model
+from recbole_debias.model.base import Choices, Model
 from recbole_debias.storage import locked
 from recbole_debias.terminal import logging_to_file, logging_to_screen
 from recbole_debias.trainer import Trainer, build_trainer
@@ -81,50 +83,55 @@ def train_and_test(
         )
         trainer.folder = folder
         trainer.fit(train, valid, saved=bool(folder), show_progress=config["show_progress"], callback_fn=on_validation)
-        lists = list_held_out(trainer.model, test)
-        test_result = report(lists, test)
-        trainer.wandblogger.log_eval_metrics(test_result, head="eval")
-        if refit := bool(folder and config["refit"]):
-            _refit(config, rows, trainer)
-        history = trainer.history
-        result = {
-            "model": config["model"],
-            "backbone": config["backbone"],
-            "dataset": config["dataset"],
-            "seed": config["seed"],
-            "scores_of": "measured",
-            "refit": refit,
-            "best_epoch": trainer.best_epoch,
-            "valid_metric": trainer.valid_metric,
-            "best_valid_score": trainer.best_valid_score,
-            "best_valid_result": trainer.best_valid_result,
-            "test_result": test_result,
-            **({"test_groups": by_group(lists, test)} if config.is_sequential else {}),
-            "choices": getattr(trainer.model, "choices", {}),
-            "split_method": rows.method,
-            "split": rows.summary(),
-            "history": [{key: entry.get(key) for key in ("epoch", "losses", "valid")} for entry in history],
-            "seconds": {
-                "epochs": [round(entry["seconds"], 4) for entry in history],
-                "validations": [round(entry["valid_seconds"], 4) for entry in history if "valid" in entry],
-                "total": round(time.perf_counter() - started, 4),
-            },
-        }
+        refit = bool(folder and config["refit"])
+        result = _test(trainer, test, refit)
+        if folder and refit:
+            del trainer, train, valid, test  # Or two models would be in memory at once.
+            gc.collect()
+            _refit(config, rows, folder, result["best_epoch"] + 1, result["choices"])
+        result["seconds"]["total"] = round(time.perf_counter() - started, 4)
         if folder:
             folder.finish(result)
     return result | {"valid_score_bigger": config["valid_metric_bigger"], "output": folder and str(folder.path)}
 
 
-def _refit(config: Config, rows: Rows, measured: Trainer) -> None:
+def _test(trainer: Trainer, test: HeldOut, refit: bool) -> dict[str, Any]:
+    config, rows, history = trainer.config, test.dataset.rows, trainer.history
+    lists = list_held_out(trainer.model, test)
+    test_result = report(lists, test)
+    trainer.wandblogger.log_eval_metrics(test_result, head="eval")
+    return {
+        "model": config["model"],
+        "backbone": config["backbone"],
+        "dataset": config["dataset"],
+        "seed": config["seed"],
+        "scores_of": "measured",
+        "refit": refit,
+        "best_epoch": trainer.best_epoch,
+        "valid_metric": trainer.valid_metric,
+        "best_valid_score": trainer.best_valid_score,
+        "best_valid_result": trainer.best_valid_result,
+        "test_result": test_result,
+        **({"test_groups": by_group(lists, test)} if config.is_sequential else {}),
+        "choices": getattr(trainer.model, "choices", {}),
+        "split_method": rows.method,
+        "split": rows.summary(),
+        "history": [{key: entry.get(key) for key in ("epoch", "losses", "valid")} for entry in history],
+        "seconds": {
+            "epochs": [round(entry["seconds"], 4) for entry in history],
+            "validations": [round(entry["valid_seconds"], 4) for entry in history if "valid" in entry],
+        },
+    }
+
+
+def _refit(config: Config, rows: Rows, folder: RunFolder, epochs: int, choices: Choices) -> None:
     """An intervened split starves rare items, so the model that serves is trained again, on every like."""
-    logger.info(
-        "Refitting on all rows for %d epoch(s). The scores stay those of the measured model.", measured.best_epoch + 1
-    )
+    logger.info("Refitting on all rows for %d epoch(s). The scores stay those of the measured model.", epochs)
     everything = Dataset(config, rows.all_for_training()).only(Part.TRAIN)
     trainer = build_trainer(config, everything)
-    trainer.folder, trainer.stage, trainer.epochs = measured.folder, "refit", measured.best_epoch + 1
+    trainer.folder, trainer.stage, trainer.epochs = folder, "refit", epochs
     if isinstance(trainer.model, Model):
-        trainer.model.choices = measured.model.choices
+        trainer.model.choices = choices
     trainer.fit(train_loader(config, everything), show_progress=config["show_progress"])
 
 

@@ -57,9 +57,9 @@ def test_the_python_example_runs():
     assert set(names["lists"]["source"]) == {"model", "history"}
 
 
-@pytest.mark.parametrize("name", sorted(shipped("experiment").keys() - {"all-methods", "leading-methods"}))
+@pytest.mark.parametrize("name", sorted(shipped("experiment").keys() - {"all-methods", "leading-methods", "quick"}))
 def test_a_shipped_experiment_runs(name):
-    """The two that are left out are on the results page."""
+    """Those that are left out are among the pages' commands."""
     if name.startswith("paper-"):
         result = recbole_debias.run(None, "ml-10m", name, epochs=1, saved=False)
         assert name.startswith(f"paper-{result['model'].lower()}")

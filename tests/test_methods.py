@@ -13,6 +13,7 @@ from worked import TRAIN, l, scores, terms, tiny
 
 from recbole_debias import InputError
 from recbole_debias.model.dice import distance_correlation
+from recbole_debias.model.embedding import Batch
 from recbole_debias.model.ips import item_weights
 
 

@@ -56,7 +56,7 @@ def rank_blocks(
 ) -> Iterator[tuple[slice, list[tuple[np.ndarray, np.ndarray]]]]:
     """For each block of queries, each scorer's items and scores `[B, k]`. Query n never gets `hidden[users[n]]`."""
     # On a CPU a block of scores should stay in the cache between the product and the selection.
-    size = max(128, (2**20 if device.type == "cpu" else 2**25) // hidden.shape[1])
+    size = max(256, (2**20 if device.type == "cpu" else 2**25) // hidden.shape[1])
     with reusing_memory() if len(users) * hidden.shape[1] > _MANY_SCORES else nullcontext():
         for start in range(0, len(users), size):
             block = slice(start, start + size)

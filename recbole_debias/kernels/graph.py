@@ -57,8 +57,9 @@ def spread_torch(vectors: Tensor, nodes: Tensor, how: Spread) -> Tensor:
     links = how.graph.matrix.with_values(how.kept.float())
     layer = start = vectors * how.before[:, None]
     for _ in range(how.depth):
-        layer = (links @ layer / how.graph.degrees[:, None]).add_(start, alpha=how.own)
-    return layer.index_select(0, nodes) * how.after[nodes, None]
+        layer = (links @ layer).div_(how.graph.degrees[:, None]).add_(start, alpha=how.own)
+    layer.mul_(how.after[:, None])
+    return layer if nodes is how.graph.nodes else layer.index_select(0, nodes)
 
 
 class _Spread(torch.autograd.Function):

@@ -12,12 +12,12 @@ from numba.core.cpu_options import ParallelOptions
 # No fastmath: with it, freshly compiled code and the same code from the cache round differently.
 _OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy"}
 # Looking for other things to run in parallel takes long to compile, and finds nothing worth it.
-_ONLY_PRANGE = ParallelOptions(
+_ONLY_PRANGE: Any = ParallelOptions(
     dict.fromkeys(["comprehension", "reduction", "inplace_binop", "setitem", "numpy", "fusion"], False)
 )
 
 serial: Callable[[Callable[..., Any]], Any] = numba.njit(**_OPTIONS)
-parallel: Callable[[Callable[..., Any]], Any] = numba.njit(**_OPTIONS | {"parallel": _ONLY_PRANGE})
+parallel: Callable[[Callable[..., Any]], Any] = numba.njit(parallel=_ONLY_PRANGE, **_OPTIONS)
 prange: Any = numba.prange
 
 _DEFAULT_THREADS = torch.get_num_threads()

@@ -162,6 +162,14 @@ class Trainer(RecBoleTrainer):
         finally:
             self.model.backbone.lookup = None
 
+    def _step(self, terms: dict[str, Tensor]) -> dict[str, Tensor]:
+        functools.reduce(torch.add, terms.values()).backward()
+        if self.clip_grad_norm:
+            torch.nn.utils.clip_grad_norm_(self.model.parameters(), **self.clip_grad_norm)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return {name: value.detach() for name, value in terms.items()}
+
     def _own_epoch(self, batches: Any, epoch: int, show_progress: bool) -> dict[str, float]:
         model, optimizer = self.model, self.optimizer
         model.train()
@@ -169,18 +177,15 @@ class Trainer(RecBoleTrainer):
         batches.margin_scale = model.curriculum
         if isinstance(optimizer, RowAdam):
             optimizer.average_over(self.config["average_epochs"] or 0, len(batches))
-        values: list[Tensor] = []
+        optimizer.zero_grad()
         loss_terms = with_bfloat16_products(model.loss_terms) if self.config["use_bfloat16"] else model.loss_terms
         with self._by_rows():
-            for interaction in progress(batches, f"Epoch {epoch}", len(batches), show_progress):
-                optimizer.zero_grad()
-                terms = loss_terms(interaction)
-                functools.reduce(torch.add, terms.values()).backward()
-                if self.clip_grad_norm:
-                    torch.nn.utils.clip_grad_norm_(model.parameters(), **self.clip_grad_norm)
-                optimizer.step()
-                values += map(Tensor.detach, terms.values())
-        by_step = torch.stack(values).view(-1, len(terms)).cpu()  # Once an epoch: on a GPU each look costs a wait.
+            steps = [
+                self._step(loss_terms(one)) for one in progress(batches, f"Epoch {epoch}", len(batches), show_progress)
+            ]
+        terms = steps[0]
+        by_step = torch.stack([value for step in steps for value in step.values()]).view(-1, len(terms))
+        by_step = by_step.cpu()  # Checked once an epoch: on a GPU each look costs a wait.
         if len(broken := (~by_step.isfinite()).nonzero()):
             step, term = broken[0].tolist()
             raise Diverged(f"The loss term '{list(terms)[term]}' became NaN or infinite in epoch {epoch}, step {step}.")
@@ -233,6 +238,7 @@ class Trainer(RecBoleTrainer):
         return score, {self.valid_metric: score}
 
     def _save_checkpoint(self, epoch: int, verbose: bool = True, **kwargs: Any) -> None:
+        self.best = None  # First: on large data two copies at once would be the peak of memory.
         with self._ranking_weights():
             self.best, self.best_epoch = Snapshot.of(self.model), epoch
 

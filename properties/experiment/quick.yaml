@@ -4,6 +4,7 @@ backbone: LightGCN
 n_layers: 1
 embedding_size: 32
 train_neg_sample_args: {sample_num: 4}
-learning_rate: 0.1
+steps_per_epoch: 15
+learning_rate: 0.15
 average_epochs: 0.3
 stopping_step: 1

@@ -55,6 +55,28 @@ def test_repeats_under_a_seed_and_ranks_alike_through_every_door(clicks, model, 
     assert_close(scores.gather(1, listed), scores.topk(50).values, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize(("model", "settings"), ON_BACKBONES, ids=str)
+def test_the_torch_forms_that_a_gpu_runs_train_as_the_primitives_do(monkeypatch, clicks, model, settings):
+    monkeypatch.setattr("recbole_debias.trainer.trainer.with_bfloat16_products", lambda function: function)
+
+    def history():
+        in_order = {"shuffle": False, "train_batch_size": 2000, "epochs": 2, "stopping_step": 2}
+        return trained(model, clicks, **settings, **in_order)[0].history[-1]
+
+    compiled = history()
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    plain = history()
+    assert plain["losses"] == pytest.approx(compiled["losses"], rel=0.02, abs=1e-4)
+    assert plain["valid"] == pytest.approx(compiled["valid"], abs=0.03)
+
+
+def test_a_trained_model_gives_another_optimiser_a_dense_gradient(clicks):
+    trainer, train, valid, _ = build("Vanilla", clicks, epochs=1)
+    trainer.fit(train, valid, saved=False)
+    trainer.model.train().calculate_loss(next(iter(train))).backward()
+    assert trainer.model.backbone.table.grad.any()
+
+
 @pytest.mark.parametrize("model", [name for name in EMBEDDING if name != "MultBiW"])
 def test_a_step_large_enough_for_torch_to_use_threads_repeats(clicks, model):
     norms = {"reg_weight": 0.1} if "reg_weight" in get_model(model).Settings.model_fields else {}

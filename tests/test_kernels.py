@@ -55,6 +55,11 @@ def test_gather_dot_matches_torch(margins, seed, causes, size, columns, batch, w
             assert_close(found, value_and_gradient(plain, vectors), atol=2e-4, rtol=1e-4)
 
 
+def test_a_table_of_another_type_is_refused_not_misread():
+    with pytest.raises(TypeError, match="float64"):
+        gather_dot(torch.ones(2, 1, 64).double(), torch.tensor([0]), torch.tensor([[1]]))
+
+
 def spread_case(seed, size, depth, own):
     """A graph with lone nodes and hidden links, and the dense matrix of the same product."""
     torch.manual_seed(seed)

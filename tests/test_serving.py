@@ -1,3 +1,4 @@
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 from helpers import QUICK, pairs, rows_of, walks, write_parts
 
 import recbole_debias
-from recbole_debias import InputError
+from recbole_debias import InputError, quick_start
 from recbole_debias.data.rows import Part
 
 
@@ -79,6 +80,20 @@ def test_the_refit_model_serves_and_the_measured_one_is_scored(folder, clicks):
     assert run.evaluate() == run.result["test_result"]
     assert run.recommend("u1").equals(run.recommend("u1", use="refit"))
     assert not run.recommend("u1").equals(run.recommend("u1", use="measured"))
+
+
+def test_the_measured_model_has_left_memory_when_the_refit_begins(monkeypatch, clicks):
+    build_trainer, models, alive = quick_start.build_trainer, [], []
+
+    def watched(config, train):
+        alive.append([model() is not None for model in models])
+        trainer = build_trainer(config, train)
+        models.append(weakref.ref(trainer.model))
+        return trainer
+
+    monkeypatch.setattr(quick_start, "build_trainer", watched)
+    recbole_debias.run("DTDN", clicks, epochs=1)
+    assert alive == [[], [False]]
 
 
 @pytest.mark.parametrize("model", ["DTDN", "MACR", "PopEASE"])

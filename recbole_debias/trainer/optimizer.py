@@ -49,7 +49,9 @@ class RowAdam:
     def average_over(self, epochs: float, steps_per_epoch: int) -> None:
         """The weights change slowly, so a few looks at them in each span serve as well as one at every step."""
         self.span = epochs * steps_per_epoch
-        self.interval = max(1, int(self.span / _SAMPLES_A_SPAN), steps_per_epoch // _MOST_SAMPLES_AN_EPOCH)
+        self.interval = max(
+            1, int(min(self.span, steps_per_epoch) / _SAMPLES_A_SPAN), steps_per_epoch // _MOST_SAMPLES_AN_EPOCH
+        )
 
     def _kept(self, steps: int) -> float:
         """The average's share after some steps. It spans at most a quarter of training, to forget the random start."""

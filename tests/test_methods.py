@@ -202,7 +202,7 @@ def test_cause_on_lightgcn_moves_each_set_over_its_own_rows():
     assert (model.backbone.table.grad[1] != 0).tolist() == [False, True]
 
 
-def test_macr_looks_for_c_everywhere_at_first_and_then_uphill_from_the_last():
+def test_macr_tries_every_c_at_first_and_on_small_data_and_otherwise_climbs(monkeypatch):
     model, asked = tiny("MACR", [1], [1], c=[9, 0, 1, 2, 3, 4, 5]), []
 
     def choose(best):
@@ -210,6 +210,10 @@ def test_macr_looks_for_c_everywhere_at_first_and_then_uphill_from_the_last():
         model.choose_each_epoch(lambda some: [asked.append(one["c"]) or -abs(one["c"] - best) for one in some])
         return model.choices["c"], sorted(asked)
 
+    model.epoch = 1
+    assert choose(1) == (1, [0, 1, 2, 3, 4, 5, 9])
+    monkeypatch.setattr("recbole_debias.model.macr._LARGE", 0)
+    model.epoch = 0
     assert choose(1) == (1, [0, 1, 2, 3, 4, 5, 9])
     model.epoch = 1
     assert choose(1) == (1, [0, 1, 2])

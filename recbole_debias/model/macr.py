@@ -19,6 +19,8 @@ from recbole_debias.model.base import Choices, Judge
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
 from recbole_debias.model.losses import at, cross_entropy
 
+_LARGE = 10**8
+
 
 class MACR(EmbeddingModel):
     class Settings(EmbeddingSettings):
@@ -57,8 +59,11 @@ class MACR(EmbeddingModel):
         return terms | {"match": _click_loss(match * gate)} | self.norm_term(batch)
 
     def choose_each_epoch(self, judge: Judge) -> None:
-        """The best c moves slowly. After the first choice it is looked for near the last, and where that leads."""
-        if self.epoch < self.config["eval_step"]:
+        """The best c moves slowly, so on large data it is looked for near the last one, and where that leads.
+
+        On small data the scores are too rough to climb, and trying every candidate costs little.
+        """
+        if self.epoch < self.config["eval_step"] or self.n_users * self.n_items < _LARGE:
             return super().choose_each_epoch(judge)
         options, best = sorted(self.options["c"]), self.choices["c"]
         scores: dict[float, float] = {}

@@ -75,7 +75,9 @@ class LightGCN(MF):
 
     def _product(self, predicted: Tensor | None) -> Spread:
         """The adjacency. A row that is in it while it is predicted is easy, and teaches little about new rows."""
-        hidden = None if predicted is None or self.places is None else self.places.index_select(0, predicted).flatten()
+        hidden = None
+        if predicted is not None and self.places is not None:
+            hidden = self.places.index_select(0, predicted).flatten().long()
         return Spread(self.graph, self.graph.without(hidden), 1, 0.0, self.r, 1 / self.r)
 
     def _spread(self, vectors: Tensor, rows: Tensor, how: Spread) -> Tensor:
@@ -115,7 +117,7 @@ def _links(train: sp.csr_array, graphs: Sequence[np.ndarray], self_loops: bool) 
     loops = np.arange(size * self_loops, dtype=np.int32)
     ends = np.r_[user, item, loops], np.r_[item, user, loops]
     matrix = sp.csr_array((np.arange(len(ends[0]), dtype=np.int32), ends), shape=(size, size))
-    places = np.empty(matrix.nnz, np.int64)
+    places = np.empty(matrix.nnz, np.int32)
     places[matrix.data] = np.arange(matrix.nnz)
     return matrix, places[: 2 * train.nnz].reshape(2, -1).T.copy()
 

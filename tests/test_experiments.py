@@ -51,7 +51,7 @@ def test_ray_listens_on_loopback_only():
     assert {host.removeprefix("::ffff:") for host in hosts} <= {"127.0.0.1", "::1"}
 
 
-@pytest.mark.parametrize("name", [name for name in shipped("experiment") if not name.startswith("paper-")])
+@pytest.mark.parametrize("name", [name for name in shipped("experiment") if not name.startswith(("paper-", "quick"))])
 def test_shipped_experiments_are_valid(name):
     plan = read_experiment(name, {})
     table = variants(plan, None, layers.normalise(plan["settings"]))

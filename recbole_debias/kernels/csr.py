@@ -1,0 +1,49 @@
+"""Sparse matrices as compiled kernels take them, and the dense product of two."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recbole_debias.kernels.runtime import parallel, prange, serial, threads
+
+
+class Csr(NamedTuple):
+    """A sparse matrix as kernels take it: always of the same types, so that each is compiled once."""
+
+    starts: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: csr_array) -> "Csr":
+        return cls(
+            np.ascontiguousarray(matrix.indptr, np.int64),
+            np.ascontiguousarray(matrix.indices, np.int32).view(np.uint32),  # Unsigned: no check for negative indices.
+            np.ascontiguousarray(matrix.data, np.float32),
+        )
+
+
+def dense_product(left: Csr, right: Csr, n_columns: int) -> np.ndarray:
+    """`left @ right` as a new float32 array."""
+    product = np.empty((len(left.starts) - 1, n_columns), np.float32)
+    _dense_product(left, right, product, threads())
+    return product
+
+
+@parallel
+def _dense_product(left: Csr, right: Csr, product: np.ndarray, jobs: int) -> None:
+    for job in prange(jobs):
+        for row in range(job, len(product), jobs):
+            _product_row(left, right, row, product[row])
+
+
+@serial
+def _product_row(left: Csr, right: Csr, row: int, total: np.ndarray) -> None:
+    total[:] = 0
+    for n in range(left.starts[row], left.starts[row + 1]):
+        middle, weight = left.columns[n], left.values[n]
+        entries = slice(right.starts[middle], right.starts[middle + 1])
+        columns, values = right.columns[entries], right.values[entries]
+        for m in range(len(columns)):
+            total[columns[m]] += weight * values[m]

@@ -1,0 +1,179 @@
+"""Each item's nearest items, and a ridge regression of the item on them alone.
+
+G = XᵀWX is the Gram matrix of the items. It is never held whole: a row is summed from `by_item` (Xᵀ) and `by_user`
+(WX) when it is needed. Any order of items is right, and the most popular first is fastest.
+"""
+
+import math
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recbole_debias.kernels.csr import Csr
+from recbole_debias.kernels.runtime import parallel, prange, serial, threads
+
+_FLOATS_A_ROUND = 2**25
+_MOST_ROUNDS = 16  # Each round may read all rows again, so on large catalogues rounds grow instead of multiplying.
+_TOLERANCE = 1e-3  # Of the residual, relative to the right-hand side.
+
+
+def nearest_items(by_item: Csr, by_user: Csr, scale: np.ndarray, most: np.ndarray) -> csr_array:
+    """Row j holds `G_ij` for the `most[j]` other items i with the highest positive `G_ij * scale[i]`, in order of i."""
+    starts = np.concatenate([[0], np.cumsum(most, dtype=np.int64)])
+    nearest = Csr(starts, np.zeros(starts[-1], np.uint32), np.zeros(starts[-1], np.float32))
+    _nearest_items(by_item, by_user, scale.astype(np.float32), nearest, threads())
+    matrix = csr_array((nearest.values, nearest.columns.view(np.int32), starts), shape=(len(most), len(most)))
+    matrix.eliminate_zeros()
+    matrix.sort_indices()
+    return matrix
+
+
+def regress_on_nearest(by_item: Csr, by_user: Csr, nearest: csr_array, ridge: np.ndarray) -> np.ndarray:
+    """For each row j of `nearest`, with items N, the w of `(G_NN + diag(ridge_N)) w = G_Nj`; laid out as its entries.
+
+    Each user's items must be in order. Items are solved in rounds, to hold only some of the matrices `G_NN` at a time.
+    """
+    sizes = np.diff(nearest.indptr).astype(np.int64)
+    ends = np.cumsum(sizes * (sizes + 1) // 2)  # Of each matrix's lower triangle, were all laid end to end.
+    rounds = min(math.ceil(ends[-1] / _FLOATS_A_ROUND), _MOST_ROUNDS)
+    cuts = np.searchsorted(ends, np.linspace(0, ends[-1], rounds + 1), side="right")
+    offsets = np.concatenate([[0], ends])
+    triangles = np.empty(np.diff(offsets[cuts]).max(initial=0), np.float32)
+    weights, ridge = np.empty(nearest.nnz, np.float32), ridge.astype(np.float32)
+    for first, last in zip(cuts[:-1], cuts[1:], strict=True):
+        part = nearest[first:last]
+        systems, places = Csr.of(part), offsets[first:last] - offsets[first]
+        _fill_triangles(by_item, by_user, systems, Csr.of(part.T.tocsr()), places, triangles, threads())
+        _solve_all(systems, places, triangles, ridge, weights[nearest.indptr[first] : nearest.indptr[last]], threads())
+    return weights
+
+
+@serial
+def _add_gram_row(by_item: Csr, by_user: Csr, item: int, last: int, row: np.ndarray, touched: np.ndarray) -> int:
+    """Add `G[item, : last + 1]` to `row`, which is zero. Lists the entries set in `touched`, and returns how many."""
+    count = 0
+    for n in range(by_item.starts[item], by_item.starts[item + 1]):
+        user, weight = by_item.columns[n], by_item.values[n]
+        entries = slice(by_user.starts[user], by_user.starts[user + 1])
+        others, values = by_user.columns[entries], by_user.values[entries]
+        for m in range(len(others)):
+            other = others[m]
+            if other > last:
+                break
+            before = row[other]
+            row[other] = after = before + weight * values[m]
+            touched[count] = other
+            count += (before == 0) & (after > 0)
+    return count
+
+
+@parallel
+def _nearest_items(by_item: Csr, by_user: Csr, scale: np.ndarray, nearest: Csr, jobs: int) -> None:
+    for job in prange(jobs):
+        _nearest_of_job(by_item, by_user, scale, nearest, np.int64(job), jobs)
+
+
+@serial
+def _nearest_of_job(by_item: Csr, by_user: Csr, scale: np.ndarray, nearest: Csr, job: int, jobs: int) -> None:
+    n_items = len(scale)
+    row, closeness = np.zeros(n_items, np.float32), np.zeros(n_items, np.float32)
+    touched = np.zeros(n_items + 1, np.uint32)
+    for item in range(job, n_items, jobs):
+        count = _add_gram_row(by_item, by_user, item, n_items, row, touched)
+        row[item] = 0
+        for n in range(count):
+            closeness[n] = row[touched[n]] * scale[touched[n]]
+        place, end = nearest.starts[item], nearest.starts[item + 1]
+        room = end - place
+        bound = np.partition(closeness[:count], count - room)[count - room] if 0 < room < count else np.float32(0)
+        for takes_ties in (False, True):
+            for n in range(count):
+                if place < end and (closeness[n] == bound if takes_ties else closeness[n] > bound):
+                    nearest.columns[place], nearest.values[place] = touched[n], row[touched[n]]
+                    place += 1
+        for n in range(count):
+            row[touched[n]] = 0
+
+
+@parallel
+def _fill_triangles(
+    by_item: Csr, by_user: Csr, systems: Csr, uses: Csr, places: np.ndarray, triangles: np.ndarray, jobs: int
+) -> None:
+    for job in prange(jobs):
+        _fill_of_job(by_item, by_user, systems, uses, places, triangles, np.int64(job), jobs)
+
+
+@serial
+def _fill_of_job(
+    by_item: Csr, by_user: Csr, systems: Csr, uses: Csr, places: np.ndarray, triangles: np.ndarray, job: int, jobs: int
+) -> None:
+    """An item's row of G is summed once, and copied into the triangle of every system that `uses` the item."""
+    n_items = len(uses.starts) - 1
+    row, touched = np.zeros(n_items, np.float32), np.zeros(n_items + 1, np.uint32)
+    for item in range(job, n_items, jobs):
+        users_of_row = uses.columns[uses.starts[item] : uses.starts[item + 1]]
+        if len(users_of_row) == 0:
+            continue
+        count = _add_gram_row(by_item, by_user, item, item, row, touched)
+        for system in users_of_row:
+            members = systems.columns[systems.starts[system] : systems.starts[system + 1]]
+            line = np.searchsorted(members, np.uint32(item))
+            triangle_row = triangles[places[system] + line * (line + 1) // 2 :]
+            for n in range(line + 1):
+                triangle_row[n] = row[members[n]]
+        for n in range(count):
+            row[touched[n]] = 0
+
+
+@parallel
+def _solve_all(
+    systems: Csr, places: np.ndarray, triangles: np.ndarray, ridge: np.ndarray, weights: np.ndarray, jobs: int
+) -> None:
+    for job in prange(jobs):
+        for system in range(job, len(places), jobs):
+            start, end = systems.starts[system], systems.starts[system + 1]
+            matrix = _square(triangles[places[system] :], ridge, systems.columns[start:end])
+            _conjugate_gradients(matrix, systems.values[start:end], weights[start:end])
+
+
+@serial
+def _square(triangle: np.ndarray, ridge: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """The symmetric matrix of a lower triangle, with the members' ridge added to its diagonal."""
+    matrix = np.empty((len(members), len(members)), np.float32)
+    for line in range(len(members)):
+        triangle_row = triangle[line * (line + 1) // 2 :]
+        for n in range(line + 1):
+            matrix[line, n] = matrix[n, line] = triangle_row[n]
+        matrix[line, line] += ridge[members[line]]
+    return matrix
+
+
+@serial
+def _conjugate_gradients(matrix: np.ndarray, target: np.ndarray, solution: np.ndarray) -> None:
+    """Solve `matrix @ solution = target`. Scaled by the diagonal, a few steps do, at less cost than a factorisation."""
+    size = len(target)
+    residual, direction, image = target.copy(), np.zeros(size, np.float32), np.zeros(size, np.float32)
+    solution[:] = 0
+    first_error = last_error = 0.0
+    for step in range(size):
+        error = 0.0
+        for n in range(size):
+            error += residual[n] * residual[n] / matrix[n, n]
+        if step == 0:
+            first_error = last_error = error
+        if error <= _TOLERANCE**2 * first_error:
+            break
+        for n in range(size):
+            direction[n] = residual[n] / matrix[n, n] + error / last_error * direction[n]
+            image[n] = 0
+        for line in range(size):  # As a sum of rows, which vectorises without reordering additions.
+            matrix_row, factor = matrix[line], direction[line]
+            for n in range(size):
+                image[n] += factor * matrix_row[n]
+        curvature = 0.0
+        for n in range(size):
+            curvature += direction[n] * image[n]
+        for n in range(size):
+            solution[n] += error / curvature * direction[n]
+            residual[n] -= error / curvature * image[n]
+        last_error = error

@@ -1,0 +1,126 @@
+"""The item-to-item weights B of EASE (Steck, WWW 2019), at any catalogue size. A history x scores items as `x B`.
+
+With X' = diag(count^-e) X, G = X'ᵀX' and B_jj = 0:
+
+dense     P = (G + λI)^-1;   B_ij = -P_ij / P_jj
+sparse    (G_NN + diag(λ + d G_ii)) B_Nj = G_Nj, where N holds the items with the highest G_ij / sqrt(G_ii + 2)
+"""
+
+from typing import ClassVar
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from recbole_debias.errors import InputError, require_memory
+from recbole_debias.kernels.csr import Csr, dense_product
+from recbole_debias.kernels.neighbours import nearest_items, regress_on_nearest
+from recbole_debias.kernels.sparse import SparseMatrix
+
+MOST_DENSE_ITEMS = 6000
+_DENSE_COPIES = 4  # The Gram matrix, the best links so far, and a factor with its inverse.
+
+_MOST_NEIGHBOURS = 150
+_NEIGHBOURS_A_ROW = 30  # A rare item has fewer, which bounds the links by the number of rows.
+_SHRINKAGE = 2.0  # Keeps a single shared user from making a rare item everyone's nearest.
+_RIDGE_BY_COUNT = 0.5  # d
+_LONGEST_HISTORY = 1000
+
+
+class DenseLinks:
+    def __init__(self, matrix: Tensor) -> None:
+        self.matrix = matrix
+
+    def scores(self, histories: csr_array) -> Tensor:
+        """A new float32 tensor `[histories, items]`. A history's entries may be any weights."""
+        return SparseMatrix(histories, self.matrix.device).multiply(self.matrix)
+
+
+class SparseLinks:
+    def __init__(self, matrix: Csr, device: torch.device) -> None:
+        self.matrix, self.device = matrix, device
+
+    def scores(self, histories: csr_array) -> Tensor:
+        """A new float32 tensor `[histories, items]`. A history's entries may be any weights."""
+        n_items = len(self.matrix.starts) - 1
+        return torch.from_numpy(dense_product(Csr.of(histories), self.matrix, n_items)).to(self.device)
+
+
+Links = DenseLinks | SparseLinks
+
+
+class DenseSolver:
+    """EASE itself. The Gram matrix is shared between values of λ."""
+
+    regs: ClassVar[tuple[float, ...]] = (100.0, 300.0, 1000.0)  # Values of λ that suit most data.
+
+    def __init__(self, train: csr_array, user_exponent: float, device: torch.device) -> None:
+        n_items = train.shape[1]
+        require_memory(
+            _DENSE_COPIES * 4 * n_items**2,
+            f"PopEASE's item-by-item matrix for {n_items - 1:,} items",
+            "Drop rare items with item_inter_num_interval.",
+        )
+        gram = dense_product(Csr.of(train.T.tocsr()), Csr.of(_weighted(train, user_exponent)), n_items)
+        self._gram = torch.from_numpy(gram).to(device)
+
+    def solve(self, reg: float) -> DenseLinks:
+        matrix = self._gram.clone().T  # It is symmetric, and LAPACK works in place on this layout.
+        matrix.diagonal().add_(reg)
+        failed = torch.empty((), dtype=torch.int32, device=matrix.device)
+        torch.linalg.cholesky_ex(matrix, out=(matrix, failed))
+        if failed:
+            raise InputError(f"Bad value {reg:g} for 'ease_reg': it is too small to make the matrix invertible.")
+        inverse = torch.cholesky_inverse(matrix).T.contiguous()
+        return DenseLinks(inverse.div_(-inverse.diagonal()).fill_diagonal_(0))
+
+
+class SparseSolver:
+    """Each item is regressed on its nearest items alone. Those are shared between values of λ."""
+
+    regs: ClassVar[tuple[float, ...]] = (10.0, 30.0, 100.0)  # Values of λ that suit most data.
+
+    def __init__(self, train: csr_array, user_exponent: float, device: torch.device) -> None:
+        self.device = device
+        counts = np.bincount(train.indices, minlength=train.shape[1])
+        self._order = np.argsort(-counts, kind="stable").astype(np.int32)
+        plain, weighted = (
+            _in_short_histories(matrix[:, self._order]) for matrix in (train, _weighted(train, user_exponent))
+        )
+        self._by_item, self._by_user = Csr.of(plain.T.tocsr()), Csr.of(weighted)
+        self._diagonal = np.bincount(plain.indices, plain.data * weighted.data, minlength=len(counts))
+        most = np.minimum(_NEIGHBOURS_A_ROW * counts[self._order], _MOST_NEIGHBOURS)
+        self._nearest = nearest_items(self._by_item, self._by_user, (self._diagonal + _SHRINKAGE) ** -0.5, most)
+
+    def solve(self, reg: float) -> SparseLinks:
+        nearest, order = self._nearest, self._order
+        weights = regress_on_nearest(self._by_item, self._by_user, nearest, reg + _RIDGE_BY_COUNT * self._diagonal)
+        by_target = csr_array((weights, order[nearest.indices], nearest.indptr), nearest.shape)[np.argsort(order)]
+        return SparseLinks(Csr.of(by_target.T.tocsr()), self.device)
+
+
+LinkSolver = DenseSolver | SparseSolver
+
+
+def link_solver(train: csr_array, user_exponent: float, device: torch.device) -> LinkSolver:
+    """The solver that suits the catalogue's size, for the users × items matrix `train`, whose entries are positive."""
+    solver = DenseSolver if train.shape[1] <= MOST_DENSE_ITEMS else SparseSolver
+    return solver(train, user_exponent, device)
+
+
+def _weighted(train: csr_array, user_exponent: float) -> csr_array:
+    """diag(count^-2e) X, so that G is Xᵀ times this."""
+    activity = np.diff(train.indptr)
+    weights = np.repeat(np.maximum(activity, 1) ** (-2.0 * user_exponent), activity)
+    return csr_array(((train.data * weights).astype(np.float32), train.indices, train.indptr), train.shape)
+
+
+def _in_short_histories(matrix: csr_array) -> csr_array:
+    """Deal each very long row out to several, as a history costs the square of its length. Rows come out sorted."""
+    matrix = matrix.sorted_indices()
+    lengths = np.diff(matrix.indptr)
+    pieces = np.ceil(lengths / _LONGEST_HISTORY).astype(np.int64)
+    user = np.repeat(np.arange(len(lengths)), lengths)
+    piece = (np.cumsum(pieces) - pieces)[user] + np.arange(matrix.nnz) % pieces[user]
+    return csr_array((matrix.data, (piece, matrix.indices)), shape=(pieces.sum(), matrix.shape[1]))

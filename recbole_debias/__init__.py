@@ -12,12 +12,12 @@ if os.path.isdir("/sys/kernel/mm/transparent_hugepage"):
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Large tensors on huge pages: far fewer faults and TLB misses.
 
 if TYPE_CHECKING:
+    from recbole_debias.adapter.registration import register as register
     from recbole_debias.errors import InputError as InputError
     from recbole_debias.experiment import compare as compare
     from recbole_debias.experiment import ray_session as ray_session
     from recbole_debias.experiment import trainable as trainable
     from recbole_debias.experiment import tune as tune
-    from recbole_debias.plugin import register as register
     from recbole_debias.quick_start import run as run
     from recbole_debias.reporting import report as report
     from recbole_debias.serving import Run as Run
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from recbole_debias.serving import recommend as recommend
     from recbole_debias.serving import split as split
 
-_HOMES = {"InputError": "errors", "register": "plugin", "run": "quick_start", "report": "reporting"}
+_HOMES = {"InputError": "errors", "register": "adapter.registration", "run": "quick_start", "report": "reporting"}
 _HOMES |= dict.fromkeys(["Run", "load", "recommend", "evaluate", "export", "split"], "serving")
 _HOMES |= dict.fromkeys(["compare", "tune", "trainable", "ray_session"], "experiment")
 __all__ = list(_HOMES)

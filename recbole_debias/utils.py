@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from recbole_debias.compat import find_model
-from recbole_debias.plugin import register
+from recbole_debias.adapter.registration import register
+from recbole_debias.adapter.stock_models import find_model
 from recbole_debias.trainer.trainer import trainer_class as get_trainer
 
 __all__ = ["get_model", "get_trainer"]

@@ -1,12 +1,16 @@
+import json
 import os
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
+from helpers import QUICK, ROOT
 
+import recbole_debias
 from recbole_debias import InputError
 from recbole_debias.config import Config
-from recbole_debias.config.files import shipped
+from recbole_debias.config.files import RECBOLE, shipped
 
 
 def test_precedence():
@@ -58,6 +62,10 @@ def test_backbone_defaults():
         ({"user_inter_num_interval": "10"}, r"\[10,inf\)"),
         ({"dis_pen": 1}, "setting of .*DICE.*not of DTDN"),
         ({"save_dataset": True}, "not supported"),
+        ({"repeatable": True}, "'repeatable' can only be false"),
+        ({"model": "SASRec", "repeatable": False}, "'repeatable' can only be true"),
+        ({"neg_sampling": {"uniform": 1}}, "Write train_neg_sample_args"),
+        ({"alias_of_item_id": ["related_item"]}, "history column"),
         ({"resume": True}, "needs --output"),
         ({"model": "DICE", "dis_loss": "L3"}, "L1, L2, dcor"),
     ],
@@ -85,7 +93,7 @@ def test_the_process_is_left_alone(monkeypatch):
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "3"
 
 
-@pytest.mark.parametrize("model", [*shipped("model"), "BPR", "SASRec"])
+@pytest.mark.parametrize("model", [*shipped("model"), "BPR", "SASRec", "DMF", "ConvNCF"])
 def test_settings_rebuild_the_same_config(model):
     settings = Config(model).settings
     assert Config(model, config_dict=settings).settings == settings
@@ -106,3 +114,108 @@ def test_the_validation_metric_is_always_reported():
 def test_borrowed_names_say_what_runs(name, model, caplog):
     assert Config(name)["model"] == model
     assert f"Running {model}" in caplog.text
+
+
+def test_files_for_different_models_are_not_merged():
+    Path("a.yaml").write_text("model: PopNeg\ntrain_neg_sample_args: {distribution: popularity}")
+    Path("b.yaml").write_text("model: Vanilla")
+    for model in (None, "Vanilla"):
+        with pytest.raises(InputError, match="a.yaml names PopNeg, b.yaml names Vanilla"):
+            Config(model, config_file_list=["a.yaml", "b.yaml"])
+    assert Config(config_file_list=["b.yaml", "paper-vanilla"])["model"] == "Vanilla"
+
+
+def test_the_home_folder_is_expanded(monkeypatch, tmp_path):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    Path("a.yaml").write_text("checkpoint_dir: ~/runs")
+    assert Path(Config(config_file_list="~/a.yaml")["checkpoint_dir"]) == tmp_path / "runs"
+
+
+@pytest.mark.parametrize("part", ["valid", "test"])
+def test_one_parts_mode_stands_for_both_as_in_recbole(part):
+    modes = Config(config_dict={"eval_args": {"mode": {part: "uni100"}}})["eval_args"]["mode"]
+    assert modes == {"valid": "uni100", "test": "uni100"}
+
+
+def test_ordinary_recbole_settings_are_taken():
+    assert Config("BPR", "ml-100k", RECBOLE / "properties/dataset/ml-100k.yaml")["threshold"] is None
+    sessions = {"neg_sampling": None, "alias_of_item_id": ["item_id_list"], "repeatable": True, "RATING_FIELD": "~"}
+    assert Config("SASRec", config_dict=sessions)["RATING_FIELD"] is None
+    assert Config("LightGCN", config_dict={"require_pow": True})["require_pow"] is True
+    assert Config(config_dict={"epochs": "010"})["epochs"] == 10
+
+
+@pytest.mark.parametrize(
+    ("model", "given", "message"),
+    [
+        ("Vanilla", {"eval_args.order": "TO"}, "order TO does not apply to the intervened IS"),
+        ("Vanilla", {"eval_args.quota": 2}, "quota belongs to the MACR split"),
+        ("Vanilla", {"eval_args": {"split": {"RS": [8, 1, 1]}, "cap": 0.5}}, "cap belongs"),
+        ("Vanilla", {"learner": "sgd", "betas": [0.5, 0.9]}, "'betas' belongs"),
+        ("SASRec", {"eval_args.order": "RO"}, "must be TO"),
+        ("SASRec", {"train_neg_sample_args.sample_num": 1}, "draws no negatives"),
+    ],
+)
+def test_a_setting_that_would_be_ignored_is_refused(clicks, model, given, message):
+    with pytest.raises(InputError, match=message):
+        recbole_debias.run(model, clicks, config_dict=given, epochs=1, **QUICK)
+    assert list(Path().iterdir()) == []
+
+
+def test_a_flag_for_a_part_that_is_off_is_named(clicks, caplog):
+    recbole_debias.run("Vanilla", clicks, saved=False, epochs=1, n_layers=3, **QUICK)
+    assert "'n_layers' has no effect in this run: it needs --backbone=LightGCN" in caplog.text
+
+
+def test_a_stored_run_opens_with_a_setting_that_is_now_refused():
+    folder = Path(shutil.copytree(ROOT / "tests/stored/format-1", "run"))
+    record = json.loads((folder / "run.json").read_text())
+    record["settings"]["eval_args"] |= {"order": "TO", "quota": 3}
+    (folder / "run.json").write_text(json.dumps(record))
+    run = recbole_debias.load(folder)
+    assert run.evaluate() == run.result["test_result"]
+
+
+@pytest.mark.parametrize(("key", "value"), [("weight_decay", 0.5), ("backbone", "LightGCN"), ("eval_args.cap", "0.5")])
+def test_assigning_a_setting_equals_building_with_it(key, value):
+    config, built = Config("Vanilla"), Config("Vanilla", config_dict={key: value})
+    config[key] = value
+    for bad_key, bad_value in [("epochs", 0), ("learning_rte", 1), ("model", "DICE"), ("train_neg_sample_args", None)]:
+        with pytest.raises(InputError, match=bad_key):
+            config[bad_key] = bad_value
+    assert (config.settings, config.final_config_dict) == (built.settings, built.final_config_dict)
+
+
+def nested_aliases(levels, width):
+    lines = [f"k{n + 1}: &k{n + 1} [{', '.join([f'*k{n}'] * width)}]" for n in range(levels)]
+    return "{" + ", ".join(["k0: &k0 x", *lines]) + "}"
+
+
+PAST_A_LIMIT = {
+    "100,000 values": nested_aliases(6, 10),
+    "32 levels": "{topk: " + "[" * 3000 + "]" * 3000 + "}",
+    "deeper than": nested_aliases(40, 1),
+    "alias inside": "{topk: &a [*a]}",
+    "1,000,000 bytes": "#" * 1_000_001,
+    "bytes, with aliases": "{a: &a " + "x" * 10_000 + ", b: [" + "*a, " * 200 + "]}",
+    "100 digits": "{seed: 0x" + "f" * 5000 + "}",
+}
+
+
+@pytest.mark.parametrize("message", PAST_A_LIMIT)
+def test_yaml_past_a_limit_is_refused_in_a_file_and_in_a_flag(message):
+    Path("a.yaml").write_text(PAST_A_LIMIT[message])
+    with pytest.raises(InputError, match=f"a.yaml .*{message}"):
+        Config(config_file_list="a.yaml")
+    with pytest.raises(InputError, match=f"'topk' .*{message}"):
+        Config(config_dict={"topk": PAST_A_LIMIT[message]})
+
+
+def test_ordinary_aliases_are_read_and_a_wrong_tag_is_named():
+    Path("a.yaml").write_text("epochs: &n 7\nstopping_step: *n\neval_args: {<<: {cap: 0.5}}")
+    config = Config(config_file_list="a.yaml")
+    assert (config["stopping_step"], config["eval_args"]["cap"]) == (7, 0.5)
+    Path("a.yaml").write_text("shuffle: !!bool maybe")
+    with pytest.raises(InputError, match="not valid YAML"):
+        Config(config_file_list="a.yaml")

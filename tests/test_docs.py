@@ -20,9 +20,21 @@ Give a setting as `--key=value`, in a YAML file (`-c FILE`), or as a keyword in 
 `train_neg_sample_args` merge key by key, and `--eval_args.mode=uni100` sets one key. `~` means empty.
 A setting with *candidates* takes one value, or a list from which validation chooses.
 
-An unknown key or a bad value is refused, with the nearest right one. A file may hold keys of other models, which are
-ignored with a warning. RecBole's keys for loading columns and sizing evaluation batches are accepted and have no
-effect; its other keys that are not listed here must stay at their defaults. A stock model also takes its own keys.
+An unknown key or a bad value is refused, with the nearest right one. So is a setting that the run would not honour,
+such as `order: TO` beside an intervened split, and so are two files that name different models. A file may hold keys of
+other models, which are ignored with a warning. A setting of a part that is switched off, such as `n_layers` on MF, is
+accepted, so that one search or comparison can cover runs with and without that part.
+
+RecBole's keys for loading columns and sizing evaluation batches are accepted and have no effect. `require_pow` reaches
+the stock models that read it, `alias_of_item_id` may name the history column, and `repeatable` is true for sequential
+models and false for the others. RecBole's other keys that are not listed here must stay at their defaults. A stock
+model also takes its own keys.
+
+In Python, `config[key] = value` is checked, and gives the config that `config_dict` would have given. Set a value
+before you build the data set, loader, model or trainer that reads it; training refuses a change that came too late.
+
+A YAML file or a flag's value may hold 1,000,000 bytes and 100,000 values, counting each alias as all that it stands
+for. It may be 32 levels deep and name 1,000 settings, and a number may have 100 digits.
 
 The defaults are in `properties/`, where a model's file may change the shared ones, for each backbone.
 This page is generated: `UPDATE_DOCS=1 pytest tests/test_docs.py`.

@@ -1,5 +1,6 @@
 """Turning a bad setting into a message that names the nearest right one."""
 
+import reprlib
 import typing
 from collections.abc import Mapping
 from typing import Any
@@ -9,14 +10,18 @@ from recbole.evaluator import metric_information
 
 from recbole_debias.errors import InputError, nearest
 
+_MOST_LINES = 20
+_brief = reprlib.Repr()
+_brief.maxstring, _brief.maxlevel = 200, 2
+
 
 def check(schema: type[BaseModel], settings: Mapping[str, Any]) -> dict[str, Any]:
     try:
         return schema.model_validate(settings).model_dump(mode="json")
     except ValidationError as error:
         # A union reports once for each member; one line a setting is enough.
-        lines = {problem["loc"][:1]: _explain(schema, problem) for problem in error.errors()}
-        raise InputError("\n".join(lines.values())) from None
+        problems = list({problem["loc"][:1]: problem for problem in error.errors()}.values())
+        raise InputError("\n".join(_explain(schema, problem) for problem in problems[:_MOST_LINES])) from None
 
 
 def _explain(schema: type[BaseModel], problem: Mapping[str, Any]) -> str:
@@ -36,7 +41,7 @@ def _explain(schema: type[BaseModel], problem: Mapping[str, Any]) -> str:
         )
     else:
         reason = problem["msg"].removeprefix("Value error, ").rstrip(".") + "."
-    value = "" if isinstance(problem["input"], dict) else f" {problem['input']!r}"
+    value = "" if isinstance(problem["input"], dict) else f" {_brief.repr(problem['input'])}"
     return f"Bad value{value} for '{'.'.join(path)}': {reason}"
 
 

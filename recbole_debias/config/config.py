@@ -1,5 +1,6 @@
 """RecBole's `Config`, built from checked layers: no `eval`, no `sys.argv`, no change to the environment."""
 
+import copy
 import logging
 import os
 from collections.abc import Mapping, Sequence
@@ -14,11 +15,13 @@ from recbole.evaluator import smaller_metrics
 from recbole.utils import EvaluatorType, InputType, ModelType, get_model
 
 import recbole_debias
-from recbole_debias.compat import NO_CACHE_FILE, find_model
+from recbole_debias.adapter.recbole_settings import check_recbole_setting, recbole_keys
+from recbole_debias.adapter.stock_models import find_model, is_stock
 from recbole_debias.config import layers
 from recbole_debias.config.checking import check, check_metrics
+from recbole_debias.config.combinations import refuse_impossible
 from recbole_debias.config.files import PROPERTIES, RECBOLE, read_settings, shipped
-from recbole_debias.config.schema import Settings
+from recbole_debias.config.schema import Settings, Text
 from recbole_debias.config.source import Source, locate
 from recbole_debias.errors import InputError, nearest
 
@@ -28,11 +31,8 @@ DEFAULT_MODEL, DEFAULT_DATASET = "DTDN", "ml-100k"
 Data: TypeAlias = str | os.PathLike[str] | pd.DataFrame | None
 Files = Sequence[str | os.PathLike[str]] | str | os.PathLike[str] | None
 
-# RecBole settings that cannot change a result here: columns are read when needed, and ranking sizes its own batches.
-_WITHOUT_EFFECT = {
-    *("load_col", "unload_col", "unused_col", "normalize_all", "normalize_field", "filter_inter_by_user_or_item"),
-    *("eval_batch_size", "valid_metric_bigger", "worker", "repeatable", "MASK_FIELD", "LABEL_FIELD", "NEG_PREFIX"),
-}
+# RecBole unpickles any cache file that it finds, and has no switch against it. No file can exist at this path.
+_NO_CACHE_FILE = os.path.join(os.devnull, "none")
 _NO_NEGATIVES = {"distribution": "none", "sample_num": "none", "alpha": "none", "dynamic": False, "candidate_num": 0}
 
 
@@ -44,24 +44,43 @@ def is_own_model(name: object) -> bool:
     return isinstance(name, str) and (name in shipped("model") or name in aliases())
 
 
-def given_settings(config_file_list: Files, config_dict: Mapping[str, Any] | None) -> list[dict[str, Any]]:
-    """The user's two layers: all files, then the dict. A file may be the name of a shipped experiment."""
+def _read_files(config_file_list: Files) -> dict[str, dict[str, Any]]:
+    """The settings of each file, by its name as given. A file may be the name of a shipped experiment."""
     files = [config_file_list] if isinstance(config_file_list, str | os.PathLike) else config_file_list or []
-    paths = [path if os.path.exists(path) else shipped("experiment").get(str(path), path) for path in files]
-    from_files = layers.merge(*(layers.normalise(read_settings(Path(path))) for path in paths))
-    return [from_files, layers.normalise(config_dict or {})]
+    by_name: dict[str, dict[str, Any]] = {}
+    for name in map(os.fspath, files):
+        path = name if os.path.exists(name) else shipped("experiment").get(name, name)
+        by_name.pop(name, None)  # A file that is given twice counts at its later place.
+        by_name[name] = layers.normalise(read_settings(path))
+    return by_name
+
+
+def given_settings(config_file_list: Files, config_dict: Mapping[str, Any] | None) -> list[dict[str, Any]]:
+    """The user's two layers: all files, then the dict."""
+    files = _read_files(config_file_list)
+    models = {name: str(settings["model"]) for name, settings in files.items() if settings.get("model")}
+    if len(set(models.values())) > 1:
+        named = ", ".join(f"{name} names {model}" for name, model in models.items())
+        raise InputError(
+            f"The settings files are for different models: {named}. Merged, they would train one model with "
+            "another's settings. Give one model's files at a time; to compare models, list them in an --experiment."
+        )
+    return [layers.merge(*files.values()), layers.normalise(config_dict or {})]
 
 
 def named_model(config_file_list: Files, config_dict: Mapping[str, Any] | None) -> Any:
     """The model that the settings name, if they can be read at all: RecBole's own files may use more than safe YAML."""
     try:
-        return (config_dict or {}).get("model") or given_settings(config_file_list, None)[0].get("model")
+        return (config_dict or {}).get("model") or layers.merge(*_read_files(config_file_list).values()).get("model")
     except InputError:
         return None
 
 
 class Config(RecBoleConfig):
-    """`settings` holds the checked, plain values that rebuild this object; indexing also gives RecBole's own keys."""
+    """`settings` holds the checked, plain values that rebuild this object; indexing also gives RecBole's own keys.
+
+    `config[key] = value` gives the config that would have been built with that value in `config_dict`.
+    """
 
     def __init__(
         self,
@@ -71,31 +90,50 @@ class Config(RecBoleConfig):
         config_dict: Mapping[str, Any] | None = None,
     ) -> None:
         recbole_debias.register()
-        from_files, from_dict = given_settings(config_file_list, config_dict)
-        named = layers.merge({"model": DEFAULT_MODEL, "dataset": DEFAULT_DATASET}, from_files, from_dict)
+        self.from_files, self.from_dict = given_settings(config_file_list, config_dict)
+        named = layers.merge({"model": DEFAULT_MODEL, "dataset": DEFAULT_DATASET}, self.from_files, self.from_dict)
         self.frame = dataset if isinstance(dataset, pd.DataFrame) else None
         self.dataset = "DataFrame" if self.frame is not None else str(dataset or named["dataset"])
-        self.model, variant = _resolve_alias(getattr(model, "__name__", None) or str(model or named["model"]))
+        self.model, self.variant = _resolve_alias(getattr(model, "__name__", None) or str(model or named["model"]))
         self.model_class: Any = model if isinstance(model, type) else self._find_model()
         self.is_own_model = is_own_model(self.model) and self.model_class is get_model(self.model)
+        self.notes: dict[str, Any] = {}  # Entries that are no settings, and are not stored with a run.
+        self._init_parameters_category()
+        self._resolve()
 
-        schema, defaults = self._schema_and_defaults(named)
-        given = layers.merge(self._usable(from_files, schema, shared=True), self._usable(from_dict, schema))
+    def __setitem__(self, key: str, value: Any) -> None:
+        # RecBole's transforms leave the names of their columns here, in capitals, for the model to read.
+        if key == "device" or (key.isupper() and key not in self.final_config_dict):
+            self.notes[key] = value
+        if key in self.notes:
+            self.notes[key] = self.final_config_dict[key] = value
+            return
+        if key in ("model", "dataset"):
+            raise InputError(f"'{key}' cannot be changed in a Config. Build a new one.")
+        changed = copy.copy(self)  # A refused value must leave this one as it was.
+        changed.from_dict = layers.merge(self.from_dict, layers.normalise({key: value}))
+        changed._resolve()
+        vars(self).update(vars(changed))
+
+    def _resolve(self) -> None:
+        """From the layers to `settings`, and to all that indexing gives."""
+        schema, defaults = self._schema_and_defaults(layers.merge(self.from_files, self.from_dict))
+        given = layers.merge(self._usable(self.from_files, schema, shared=True), self._usable(self.from_dict, schema))
         place = layers.merge(defaults, given)
         self.source = (
             locate(self.dataset, str(place["data_path"]), bool(place["benchmark_filename"]))
             if self.frame is None
             else Source(self.dataset, Path(), "own")
         )
-        merged = layers.merge(defaults, variant, self._preset(given), given)
+        merged = layers.merge(defaults, self.variant, self._preset(given), given)
         if isinstance(merged["train_neg_sample_args"], dict):
             sampling = read_settings(PROPERTIES / "overall.yaml")["train_neg_sample_args"]
             merged["train_neg_sample_args"] = {**sampling, **merged["train_neg_sample_args"]}
+        self.defaults = defaults
         self.settings = check(schema, merged)
         check_metrics(self.settings)
-        self._check_combinations()
-        self._init_parameters_category()
-        self.final_config_dict = layers.merge(layers.recbole_defaults(), self.settings, self._derived())
+        self.final_config_dict = layers.merge(layers.recbole_defaults(), self.settings, self._derived()) | self.notes
+        refuse_impossible(self)
 
     @property
     def is_sequential(self) -> bool:
@@ -123,29 +161,30 @@ class Config(RecBoleConfig):
                 defaults, layers.own_model_defaults(self.model, given.get("backbone"))
             )
         stock = layers.stock_model_defaults(self.model)
-        if not self.model_class.__module__.startswith("recbole.model."):
+        if not is_stock(self.model_class):
             # The user's own class: any key may be its own, and Recbole-Debias gave all models this size.
-            taken = {"model", "dataset", *layers.recbole_defaults(), *_WITHOUT_EFFECT, *Settings.model_fields}
+            taken = {"model", "dataset", *recbole_keys(), *Settings.model_fields}
             stock = {"embedding_size": 64} | {key: value for key, value in given.items() if key not in taken}
-        kinds: dict[type, Any] = {bool: bool, int: int | float, float: float, str: str, list: list}
+        if "require_pow" in given:  # LightGCN and SimpleX read it, but it is in no model's file.
+            stock["require_pow"] = False
+        kinds: dict[type, Any] = {bool: bool, int: int | float, float: float, str: Text, list: list}
         fields: dict[str, Any] = {
             key: (kinds.get(type(value), Any), ...) for key, value in stock.items() if key not in Settings.model_fields
         }
-        if stock.get("loss_type") == "BPR":
+        if self._input_type(given.get("loss_type", stock.get("loss_type"))) == InputType.PAIRWISE:
             defaults["train_neg_sample_args"] = {}
         return create_model(self.model, __base__=Settings, **fields), layers.merge(defaults, stock)
 
     def _usable(self, given: dict[str, Any], schema: type[Settings], shared: bool = False) -> dict[str, Any]:
         """Drop keys that need no check. A `shared` layer is a file, which may hold settings for several models."""
-        recbole, usable = layers.recbole_defaults(), {}
+        recbole, usable = recbole_keys(), {}
         for key, value in given.items():
             if key in schema.model_fields:
                 usable[key] = value
-            elif key in _WITHOUT_EFFECT or key in ("model", "dataset"):
+            elif key in ("model", "dataset"):
                 continue
             elif key in recbole:
-                if value != recbole[key]:
-                    raise InputError(f"RecBole's setting '{key}' is not supported; leave it at {recbole[key]!r}.")
+                check_recbole_setting(key, value, self.is_sequential)
             elif owners := [name for name in shipped("model") if key in get_model(name).Settings.model_fields]:
                 problem = f"'{key}' is a setting of {', '.join(owners[:3])}, not of {self.model}."
                 if not shared:
@@ -163,29 +202,8 @@ class Config(RecBoleConfig):
             del preset["threshold"]
         return preset
 
-    def _check_combinations(self) -> None:
-        sampling = self.settings["train_neg_sample_args"]
-        if self.settings["resume"] and not self.settings["output"]:
-            raise InputError("--resume needs --output, the folder of the run to continue.")
-        if self.is_sequential and "LS" not in self.settings["eval_args"]["split"]:
-            raise InputError(f"{self.model} is sequential: its split is eval_args: {{split: {{LS: valid_and_test}}}}.")
-        if self.is_own_model:
-            if self.model_class.needs_negatives != (sampling is not None):
-                verb = "needs" if sampling is None else "draws no negatives, so it takes no"
-                raise InputError(f"{self.model} {verb} train_neg_sample_args.")
-            return
-        if sampling and sampling["distribution"] not in ("uniform", "popularity"):
-            raise InputError(f"RecBole's {self.model} samples by 'uniform' or 'popularity' only.")
-        if self.settings["learner"] in ("dense_adam", "amsgrad"):
-            raise InputError(f"RecBole's {self.model} has no learner '{self.settings['learner']}'.")
-        for key in ("train_batch_size", "weight_decay"):
-            if self.settings[key] is None:
-                raise InputError(f"RecBole's {self.model} needs a number for '{key}'.")
-        if self._input_type() == InputType.PAIRWISE and not sampling:
-            raise InputError(f"{self.model} needs train_neg_sample_args, such as {{sample_num: 1}}.")
-
-    def _input_type(self) -> InputType:
-        by_loss = InputType.PAIRWISE if self.settings.get("loss_type") == "BPR" else InputType.POINTWISE
+    def _input_type(self, loss_type: Any) -> InputType:
+        by_loss = InputType.PAIRWISE if loss_type == "BPR" else InputType.POINTWISE
         return getattr(self.model_class, "input_type", by_loss)
 
     def _device(self) -> torch.device:
@@ -199,13 +217,15 @@ class Config(RecBoleConfig):
     def _derived(self) -> dict[str, Any]:
         """What RecBole's classes expect their `Config` to have worked out."""
         settings = self.settings
+        paths = [key for key in ("checkpoint_dir", "output", "item_file") if settings[key]]
         return {
+            **{key: os.path.expanduser(settings[key]) for key in paths},
             "model": self.model,
             "dataset": self.source.name,
             "data_path": str(self.source.path),
             "device": self._device(),
             "MODEL_TYPE": self.model_class.type,
-            "MODEL_INPUT_TYPE": self._input_type(),
+            "MODEL_INPUT_TYPE": self._input_type(settings.get("loss_type")),
             "eval_type": EvaluatorType.RANKING,
             "valid_metric_bigger": settings["valid_metric"].partition("@")[0].lower() not in smaller_metrics,
             "train_neg_sample_args": settings["train_neg_sample_args"] or _NO_NEGATIVES,
@@ -217,8 +237,8 @@ class Config(RecBoleConfig):
             "local_rank": 0,
             "split_seed": settings["seed"] if settings["split_seed"] is None else settings["split_seed"],
             "refit": self.source.kind == "own" if settings["refit"] is None else settings["refit"],
-            "dataset_save_path": NO_CACHE_FILE,
-            "dataloaders_save_path": NO_CACHE_FILE,
+            "dataset_save_path": _NO_CACHE_FILE,
+            "dataloaders_save_path": _NO_CACHE_FILE,
         }
 
 

@@ -2,7 +2,9 @@
 
 import copy
 import os
+import re
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from recbole_debias.config.files import PROPERTIES, RECBOLE, parse_value, read_settings, shipped
 from recbole_debias.errors import InputError, nearest
 
+MOST_KEYS = 1000
 _MERGED_BY_KEY = {"eval_args", "train_neg_sample_args"}  # Any other mapping, such as a split, is one value.
 # Values that stay as typed, so that `--output=007` names the folder 007.
 _TEXT = {
@@ -21,17 +24,26 @@ _TEXT = {
 
 def normalise(layer: Mapping[str, Any]) -> dict[str, Any]:
     """Parse values given as text, and nest dotted keys such as `eval_args.mode`."""
-    settings: dict[str, Any] = {}
+    if len(layer) > MOST_KEYS:
+        raise InputError(f"There are {len(layer):,} settings, and the limit is {MOST_KEYS:,}.")
+    settings: list[dict[str, Any]] = []
     for key, value in layer.items():
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
         elif isinstance(value, np.generic):
             value = value.item()
-        elif isinstance(value, str) and (key not in _TEXT or value in ("~", "None", "null")):
-            value = parse_value(value)
+        elif isinstance(value, str) and not _stays_text(key, value):
+            value = parse_value(value, f"The value of '{key}'")
         outer, _, inner = str(key).partition(".")
-        settings = merge(settings, {outer: {inner: value} if inner else value})
-    return settings
+        settings.append({outer: {inner: value} if inner else value})
+    return merge(*settings)
+
+
+def _stays_text(key: str, value: str) -> bool:
+    if key in _TEXT:
+        return value not in ("~", "None", "null")
+    # YAML would read 010 as eight, and DMF's '01' as one. A setting that is a number still takes such text.
+    return re.fullmatch(r"0\d+", value) is not None
 
 
 def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
@@ -63,6 +75,7 @@ def stock_model_defaults(model: str) -> dict[str, Any]:
     return read_settings(path) if path.is_file() else {}
 
 
-def recbole_defaults() -> dict[str, Any]:
+@cache
+def recbole_defaults() -> Mapping[str, Any]:
     folder = RECBOLE / "properties"
     return {**read_settings(folder / "overall.yaml"), **read_settings(folder / "dataset" / "sample.yaml")}

@@ -49,6 +49,7 @@ Count = Annotated[Whole, Field(ge=1)]
 Seed = Annotated[Whole, Field(lt=2**32)]
 Intervals = Annotated[str, AfterValidator(_check_intervals)]
 Listed = BeforeValidator(_as_list)
+Text = Annotated[str, BeforeValidator(lambda text: "" if text is None else text)]  # Empty text is parsed as `~`.
 Names = Annotated[list[str], Listed]
 Candidates = Annotated[list[Weight], Listed, Field(min_length=1)]
 Bfloat16 = Annotated[bool, Field(description="Train with bfloat16 matrix products, on a CPU that has them.")]
@@ -119,9 +120,10 @@ class EvalArgs(Group):
     @field_validator("mode", mode="before")
     @classmethod
     def _check_mode(cls, mode: Any) -> Any:
-        modes = (
-            {"valid": mode, "test": mode} if not isinstance(mode, dict) else {"valid": "full", "test": "full", **mode}
-        )
+        modes = {"valid": mode, "test": mode}
+        if isinstance(mode, dict):
+            other = mode.get("valid", mode.get("test", "full"))  # As in RecBole, one part's mode stands for both.
+            modes = {"valid": other, "test": other, **mode}
         for name in modes.values():
             if not re.fullmatch(r"full|shown|(uni|pop|last)[1-9]\d{0,3}", str(name)):
                 raise ValueError(nearest(name, ["full", "shown", "uni100", "pop100", "last100"]))
@@ -166,7 +168,7 @@ class DataSettings(Group):
     columns: Names | None = Field(description="Column names, in order, for a file with no header.")
     USER_ID_FIELD: str = Field(description="The user column. At its default, the usual names are tried too.")
     ITEM_ID_FIELD: str = Field(description="The item column, likewise.")
-    RATING_FIELD: str = Field(description="The rating column, likewise.")
+    RATING_FIELD: str | None = Field(description="The rating column, likewise; empty means that ratings are not read.")
     TIME_FIELD: str | None = Field(description="The time column, likewise; empty means that time is not read.")
     INTERVENE_MASK: str = Field(description="The column that marks intervened rows of already split files.")
     time_format: str | None = Field(description="How dates are written, such as `%d/%m/%Y`, where that is ambiguous.")

@@ -9,6 +9,7 @@ from recbole.data.interaction import Interaction
 from recbole.utils import FeatureSource, FeatureType
 
 from recbole_debias.config import Config
+from recbole_debias.config.combinations import refuse_ignored
 from recbole_debias.data.prepare import log_split, prepare_rows
 from recbole_debias.data.rows import PARTS, Part, Rows
 from recbole_debias.data.sequences import timelines, windows
@@ -20,6 +21,7 @@ class Dataset(RecBoleDataset):
 
     def __init__(self, config: Config, rows: Rows | None = None) -> None:
         if rows is None:
+            refuse_ignored(config)
             rows = prepare_rows(config)
             log_split(rows)
         self.rows = rows

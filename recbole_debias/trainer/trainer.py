@@ -15,8 +15,9 @@ from recbole.utils import get_trainer, init_seed
 from torch import Tensor
 
 import recbole_debias
-from recbole_debias.compat import no_stray_folders
+from recbole_debias.adapter.libraries import no_stray_folders
 from recbole_debias.config import Config
+from recbole_debias.config.combinations import refuse_ignored, warn_of_idle_parts
 from recbole_debias.data import Dataset
 from recbole_debias.data.held_out import HeldOut
 from recbole_debias.errors import InputError, require_memory
@@ -52,6 +53,8 @@ class Trainer(RecBoleTrainer):
     weight_decay: float
 
     def __init__(self, config: Config, model: Any) -> None:
+        refuse_ignored(config)
+        warn_of_idle_parts(config)
         set_threads(config["threads"])
         with no_stray_folders():
             super().__init__(config, model)

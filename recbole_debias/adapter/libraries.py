@@ -1,7 +1,6 @@
-"""Workarounds for RecBole 1.2.0's own code, each with its reason. `plugin` holds the seams where we attach."""
+"""Repairs that let RecBole 1.2.0 start quickly on today's NumPy, SciPy and torch, each with its reason."""
 
 import importlib
-import os
 import sys
 import types
 import warnings
@@ -12,9 +11,6 @@ from unittest import mock
 
 import numpy as np
 from scipy.sparse import dok_matrix
-
-# RecBole unpickles any cache file that it finds, and has no switch against it. No file can exist at this path.
-NO_CACHE_FILE = os.path.join(os.devnull, "none")
 
 
 def apply() -> None:
@@ -53,18 +49,6 @@ def _import_metrics_without_sklearn() -> None:
         importlib.import_module("recbole.evaluator")
     finally:
         del sys.modules["sklearn.metrics"]
-
-
-def find_model(name: str) -> Any:
-    """Importing RecBole's sequential models turns torch's anomaly detection on, which slows all training."""
-    import torch
-    from recbole.utils import get_model
-
-    was_on = torch.is_anomaly_enabled()
-    try:
-        return get_model(name)
-    finally:
-        torch.set_anomaly_enabled(was_on)
 
 
 class _Silent:

@@ -5,13 +5,13 @@ import sys
 from functools import cache
 from typing import Any
 
-from recbole_debias import compat
+from recbole_debias.adapter import libraries
 
 
 @cache
 def register() -> None:
     """Make our models, trainer, data set, sampler and metrics known to RecBole. Safe to call again."""
-    compat.apply()
+    libraries.apply()
     importlib.import_module("recbole_debias.hyper_tuning").repair()
     _register_models()
     _register_metrics()

@@ -1,0 +1,102 @@
+"""Settings that are each valid, but not together."""
+
+import logging
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from recbole.utils import InputType
+
+from recbole_debias.errors import InputError
+
+if TYPE_CHECKING:
+    from recbole_debias.config.config import Config
+
+logger = logging.getLogger(__name__)
+
+_INTERVENED_SPLITS = ("IS", "DICE", "MACR")
+_ADAMS = ("adam", "dense_adam", "amsgrad", "sparse_adam", "adamw")
+_GRAPH_SETTINGS = (
+    *("n_layers", "graph_exponent", "self_loops", "hide_batch"),
+    *("user_share", "layer_dropout", "bfloat16_layers"),
+)
+
+
+def refuse_impossible(config: "Config") -> None:
+    """Combinations with which nothing can be built."""
+    settings, model = config.settings, config.model
+    sampling = settings["train_neg_sample_args"]
+    if settings["resume"] and not settings["output"]:
+        raise InputError("--resume needs --output, the folder of the run to continue.")
+    if config.is_sequential and "LS" not in settings["eval_args"]["split"]:
+        raise InputError(f"{model} is sequential: its split is eval_args: {{split: {{LS: valid_and_test}}}}.")
+    if config.is_own_model:
+        if config.model_class.needs_negatives != (sampling is not None):
+            verb = "needs" if sampling is None else "draws no negatives, so it takes no"
+            raise InputError(f"{model} {verb} train_neg_sample_args.")
+        return
+    if sampling and sampling["distribution"] not in ("uniform", "popularity"):
+        raise InputError(f"RecBole's {model} samples by 'uniform' or 'popularity' only.")
+    if settings["learner"] in ("dense_adam", "amsgrad"):
+        raise InputError(f"RecBole's {model} has no learner '{settings['learner']}'.")
+    for key in ("train_batch_size", "weight_decay"):
+        if settings[key] is None:
+            raise InputError(f"RecBole's {model} needs a number for '{key}'.")
+    if config["MODEL_INPUT_TYPE"] == InputType.PAIRWISE and not sampling:
+        raise InputError(f"{model} needs train_neg_sample_args, such as {{sample_num: 1}}.")
+
+
+def refuse_ignored(config: "Config") -> None:
+    """Refuse a setting that new work would not honour.
+
+    Building a `Config` does not ask this, because a stored run may hold such a setting and must still open or resume.
+    """
+    if not config["resume"] and (problems := [*_ignored_in_splitting(config), *_ignored_in_training(config)]):
+        raise InputError("\n".join(problems))
+
+
+def _ignored_in_splitting(config: "Config") -> Iterator[str]:
+    if config["benchmark_filename"]:  # As in RecBole, the files then are the split.
+        return
+    args, defaults = config.settings["eval_args"], config.defaults["eval_args"]
+    [split] = args["split"]
+    if args["order"] == "TO" and split in _INTERVENED_SPLITS:
+        yield (
+            f"eval_args order TO does not apply to the intervened {split} split. Leave it out, or split by time "
+            "with eval_args: {split: {RS: [0.8, 0.1, 0.1]}, order: TO}."
+        )
+    if args["order"] != "TO" and config.is_sequential:
+        yield f"{config.model} is sequential, so its eval_args order must be TO."
+    if args["quota"] is not None and split != "MACR":
+        yield f"eval_args quota belongs to the MACR split, and this split is {split}. Leave it out."
+    if args["cap"] != defaults["cap"] and split not in _INTERVENED_SPLITS:
+        yield f"eval_args cap belongs to the intervened splits, and this split is {split}. Leave it out."
+
+
+def _ignored_in_training(config: "Config") -> Iterator[str]:
+    settings, learner = config.settings, config["learner"]
+    if config.is_own_model:
+        if learner not in _ADAMS and settings.get("betas") != config.defaults.get("betas"):
+            yield f"'betas' belongs to the Adam learners, and this learner is {learner}. Leave it out."
+    elif config.is_sequential and settings.get("loss_type") == "CE":
+        # RecBole's loader would add the negatives as rows, and the loss would take them for next items.
+        is_pointwise = config["MODEL_INPUT_TYPE"] == InputType.POINTWISE
+        if is_pointwise and settings["train_neg_sample_args"]:
+            yield f"{config.model} with loss_type CE draws no negatives. Set train_neg_sample_args to ~."
+
+
+def warn_of_idle_parts(config: "Config") -> None:
+    """Name the flags that set a part of the model which is switched off.
+
+    They are not refused, as a search or a comparison gives them to runs with and without that part.
+    """
+    parts = [
+        (_GRAPH_SETTINGS, "backbone", "LightGCN"),
+        (("cosine_scale",), "score", "cosine"),
+        (("prior_weight", "ease_reg", "ease_discount", "ease_user_exponent"), "item_prior", "ease"),
+    ]
+    for keys, switch, needed in parts:
+        if not config.is_own_model or config[switch] in (None, needed):
+            continue
+        for key in keys:
+            if key in config.from_dict and config[key] != config.defaults[key]:
+                logger.warning("'%s' has no effect in this run: it needs --%s=%s.", key, switch, needed)

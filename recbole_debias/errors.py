@@ -19,9 +19,9 @@ def nearest(word: object, options: Iterable[object]) -> str:
 
 
 def require_memory(size: float, what: str, advice: str) -> None:
-    """Refuse a job that needs more bytes than are free, before it starts."""
-    import psutil
+    """Refuse a job that needs more bytes than this process can still take, before it starts."""
+    from recbole_debias.machine import free_memory
 
-    free = psutil.virtual_memory().available
+    free = free_memory()
     if size > free:
         raise InputError(f"{what} needs {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. {advice}")

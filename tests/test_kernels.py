@@ -3,7 +3,7 @@ import pytest
 import scipy.sparse as sp
 import torch
 from helpers import CPU
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
@@ -39,11 +39,12 @@ def random_csr(rows, columns, density, seed):
 
 @pytest.mark.parametrize("margins", [False, True])
 @quick
-@given(seeds, st.integers(1, 3), sizes, st.integers(2, 5), st.integers(1, 40), st.sampled_from([1, 2, 4, 40]))
+@example(seed=0, causes=2, size=65, columns=1, batch=7, workers=40)
+@given(seeds, st.integers(1, 3), sizes, st.integers(1, 4), st.integers(1, 40), st.sampled_from([1, 2, 4, 40]))
 def test_gather_dot_matches_torch(margins, seed, causes, size, columns, batch, workers):
     torch.manual_seed(seed)
     vectors = torch.randn(9, causes, size)
-    users, items = torch.randint(4, (batch,)), torch.randint(4, 9, (columns, batch))
+    users, items = torch.randint(4, (batch,)), torch.randint(4, 9, (columns + margins, batch))
 
     def plain(x):
         return torch.einsum("bcd,kbcd->ckb", x[users], x[items[:1]] - x[items[1:]] if margins else x[items])

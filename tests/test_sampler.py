@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from scipy.sparse import csr_array
 
 from recbole_debias.kernels.draw import draw, draw_torch
 from recbole_debias.kernels.runtime import set_threads
+from recbole_debias.kernels.unseen import UnseenWeights
 from recbole_debias.sampler import NegativeSampler
 
 COUNTS = np.array([0, 0, 2, 5, 9, 10, 14, 20, 30])  # By item; item 0 is padding.
@@ -67,6 +70,51 @@ def test_never_a_seen_item_or_padding(form, seed, density, distribution):
     users = train.nonzero()[0]
     assert not dense[users[:, None], negatives].any()
     assert ((negatives == 0) == dense[users, 1:].all(1, keepdims=True)).all()
+
+
+@both_forms
+@pytest.mark.parametrize(
+    ("args", "weights"),
+    [
+        ({"distribution": "uniform"}, [0, 1, 1, 1, 1, 0, 1, 1, 1]),
+        ({"distribution": "popularity"}, [0, 1, 2, 5, 9, 0, 14, 20, 30]),
+        ({"distribution": "margin"}, [0, 1, 2, 5, 0, 0, 0, 20, 30]),
+    ],
+)
+def test_the_exact_draw_has_the_same_distribution(monkeypatch, form, args, weights):
+    monkeypatch.setattr("recbole_debias.kernels.draw._draw", lambda *arguments: None)
+    monkeypatch.setattr("recbole_debias.kernels.draw.TRIES", 0)
+    expected, seen = np.array(weights) / np.sum(weights), shares(form, **args)
+    assert ((seen > 0) == (expected > 0)).all()
+    assert seen == pytest.approx(expected, abs=0.01)
+
+
+def test_the_exact_draw_enters_the_gap_only_if_nothing_else_is_unseen():
+    unseen = UnseenWeights(np.arange(7.0), seen=np.array([0, 1, 4]))
+    spots = np.array([0, 0.3, 0.4, 0.7, 0.99])
+
+    def places(gap_start, gap_end):
+        return unseen.draw_outside(np.full(5, gap_start), np.full(5, gap_end), spots).tolist()
+
+    assert places(0, 0) == places(1, 6) == [2, 2, 3, 5, 5]
+    assert places(3, 5) == [2, 2, 2, 5, 5]
+    assert places(3, 6) == [2] * 5
+    assert places(0, 4) == [5] * 5
+
+
+@both_forms
+@pytest.mark.parametrize("unseen", [[], [7], [7, 50_000, 100_000]], ids=str)
+def test_a_user_with_nearly_every_item_costs_no_more_than_their_rows(form, unseen):
+    dense = np.ones((1, 100_001), np.float32)
+    dense[0, [0, *unseen]] = 0
+    train = csr_array(dense)
+    urn = NegativeSampler(train, {"distribution": "uniform", "margin": 0}).urn(1.0)
+    set_threads(1)
+    shares(form, distribution="uniform")  # Compiling is not timed.
+    started = time.thread_time()
+    negatives = form(urn, train, train, 1, 0, CPU).numpy()
+    assert time.thread_time() - started < 3  # A pass over the items for each row takes ten times that.
+    assert set(negatives.ravel()) == set(unseen or [0])
 
 
 def test_threads_do_not_change_the_draw():

@@ -8,8 +8,9 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from recbole_debias.kernels.runtime import parallel, prange, serial, threads
+from recbole_debias.kernels.unseen import UnseenWeights
 
-TRIES = 32  # Rejected draws before the exact, slower scan takes over.
+TRIES = 32  # Rejected draws before the exact, slower draw takes over.
 
 
 class Urn(NamedTuple):
@@ -29,11 +30,13 @@ def draw(urn: Urn, positives: csr_array, seen: csr_array, count: int, seed: int,
     """
     if device.type != "cpu":
         return draw_torch(urn, positives, seen, count, seed, device)
-    negatives = np.empty((positives.nnz, count), np.int32)
+    negatives = np.zeros((positives.nnz, count), np.int32)
     # Where to start looking for each of many equal steps of weight: a draw then takes a step or two.
     guide = np.searchsorted(urn.edges, np.linspace(0, urn.edges[-1], 4 * len(urn.order) + 1), side="left") - 1
     rows = (positives.indptr, positives.indices, seen.indptr, seen.indices)
     _draw(*urn, guide.clip(0).astype(np.int32), *rows, np.uint64(seed), threads(), negatives)
+    missing = np.flatnonzero(negatives == 0)
+    negatives.flat[missing] = _draw_exactly(urn, positives, seen, missing // count, seed)
     return torch.from_numpy(negatives)
 
 
@@ -55,7 +58,7 @@ def draw_torch(urn: Urn, positives: csr_array, seen: csr_array, count: int, seed
     seen_keys = seen_users * n_items + seen_items
     users, items = (ids.repeat_interleave(count) for ids in pairs(positives))
     negatives = torch.zeros_like(items)
-    pending = torch.arange(len(items), device=device)
+    pending = on_device(np.diff(seen.indptr) < len(order))[users].nonzero()[:, 0]
     for _ in range(TRIES):
         item = items[pending]
         side, spot = torch.rand(2, len(pending), generator=generator, device=device, dtype=torch.float64)
@@ -65,16 +68,28 @@ def draw_torch(urn: Urn, positives: csr_array, seen: csr_array, count: int, seed
         negatives[pending] = drawn
         pending = pending[is_seen(users[pending], drawn)]
         if not len(pending):
-            return negatives.view(-1, count).int()
-    places = torch.arange(len(order), device=device)
-    for block in pending.split(max(1, 2**22 // n_items)):
-        item = items[block, None]
-        unseen = edges.diff() * ~is_seen(users[block, None], order)
-        wanted = unseen * ((places < prefix_end[item]) | (places >= suffix_start[item]))
-        weights = torch.where(wanted.any(1, keepdim=True), wanted, unseen)
-        race = weights / torch.empty_like(weights).exponential_(generator=generator)
-        negatives[block] = order[race.argmax(1)].long() * unseen.any(1)
+            break
+    negatives[pending] = on_device(_draw_exactly(urn, positives, seen, pending.cpu().numpy() // count, seed))
     return negatives.view(-1, count).int()
+
+
+def _draw_exactly(urn: Urn, positives: csr_array, seen: csr_array, entries: np.ndarray, seed: int) -> np.ndarray:
+    """A negative for each of some ascending entries of `positives`, for users who have seen most of the weight."""
+    negatives = np.zeros(len(entries), np.int64)
+    if not len(entries):
+        return negatives
+    place_of = np.zeros(seen.shape[1], np.int64)
+    place_of[urn.order] = np.arange(len(urn.order))
+    spots = np.random.default_rng(seed).random(len(entries))
+    bounds = np.searchsorted(entries, positives.indptr)
+    for user in np.flatnonzero(np.diff(bounds)):
+        seen_items = seen.indices[seen.indptr[user] : seen.indptr[user + 1]]
+        if len(seen_items) < len(urn.order):
+            own = slice(bounds[user], bounds[user + 1])
+            items = positives.indices[entries[own]]
+            unseen = UnseenWeights(urn.edges, np.sort(place_of[seen_items]))
+            negatives[own] = urn.order[unseen.draw_outside(urn.prefix_end[items], urn.suffix_start[items], spots[own])]
+    return negatives
 
 
 @serial
@@ -83,21 +98,6 @@ def _mix(state: np.uint64) -> np.uint64:
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return state ^ (state >> np.uint64(31))
-
-
-@serial
-def _scan(order: np.ndarray, edges: np.ndarray, is_seen: np.ndarray, gap_start: int, gap_end: int, spot: float) -> int:
-    """An exact draw among the unseen items outside the gap; 0 if there are none."""
-    total = 0.0
-    for place in range(len(order)):
-        if not (is_seen[order[place]] or gap_start <= place < gap_end):
-            total += edges[place + 1] - edges[place]
-    left, item = spot * total, 0
-    for place in range(len(order)):
-        if left >= 0 and not (is_seen[order[place]] or gap_start <= place < gap_end):
-            item = order[place]
-            left -= edges[place + 1] - edges[place]
-    return item
 
 
 @parallel
@@ -116,11 +116,14 @@ def _draw(
     workers: int,
     negatives: np.ndarray,
 ) -> None:
+    """Draw by rejection. A negative stays 0 if every try was a seen item."""
     total, last = edges[-1], len(order) - 1
     to_guide = (len(guide) - 1) / total
     for worker in prange(workers):
         is_seen = np.zeros(len(order) + 1, np.bool_)
         for user in range(worker, len(starts) - 1, workers):
+            if seen_starts[user + 1] - seen_starts[user] == len(order):
+                continue
             for n in range(seen_starts[user], seen_starts[user + 1]):
                 is_seen[seen[n]] = True
             for row in range(starts[user], starts[user + 1]):
@@ -128,13 +131,10 @@ def _draw(
                 below, above = edges[gap_start], edges[gap_end]
                 state = _mix(seed + np.uint64(row))
                 for column in range(negatives.shape[1]):
-                    item, spot = 0, 0.0
-                    for attempt in range(TRIES + 1):
+                    for _ in range(TRIES):
                         state += np.uint64(0x9E3779B97F4A7C15)
                         bits = _mix(state)
                         spot = np.int64(bits >> np.uint64(24)) / 2.0**40
-                        if attempt == TRIES:
-                            break
                         in_prefix = np.int64(bits & np.uint64(0xFFFFFF)) / 2.0**24 < chance
                         point = spot * below if in_prefix else above + spot * (total - above)
                         place = guide[np.int64(point * to_guide)]
@@ -142,12 +142,7 @@ def _draw(
                         while place < last and edges[place + 1] <= point:
                             place += 1
                         if not is_seen[order[place]]:
-                            item = order[place]
+                            negatives[row, column] = order[place]
                             break
-                    if item == 0:
-                        item = _scan(order, edges, is_seen, gap_start, gap_end, spot)
-                    if item == 0:
-                        item = _scan(order, edges, is_seen, gap_start, gap_start, spot)
-                    negatives[row, column] = item
             for n in range(seen_starts[user], seen_starts[user + 1]):
                 is_seen[seen[n]] = False

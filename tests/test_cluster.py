@@ -1,16 +1,19 @@
-"""A search on a Ray cluster of two nodes on loopback, one of which dies."""
+"""Rays on loopback that a test needs for itself: a private one, and a cluster that loses a node."""
 
+import os
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pandas as pd
 
 LOSES_A_NODE = """
 import os, sys
-from recbole_debias.experiment.ray_runtime import loopback_only
+from recbole_debias.experiment.ray_runtime import loopback_only, private_home
 
 os.environ["RAY_USAGE_STATS_REPORT_URL"] = "http://127.0.0.1:9"
-with loopback_only():
+with loopback_only(), private_home():
     import recbole_debias
     from ray.cluster_utils import Cluster
     from recbole_debias.trainer.study_folder import StudyFolder
@@ -32,6 +35,55 @@ with loopback_only():
     finally:
         cluster.shutdown()
 """
+
+
+TWO_SESSIONS = """
+import os, torch, recbole_debias
+from pathlib import Path
+from recbole_debias.experiment import ray_runtime
+
+home = Path.home()
+ray_runtime.DEFAULT_THREADS, ray_runtime.free_memory = 1, lambda: 10**9  # A small container
+torch.cuda.device_count = lambda: 2
+torch.set_num_threads(4)
+for gpu in (1, None):
+    with recbole_debias.ray_session(gpu=gpu):
+        import psutil, ray
+
+        job = ray.remote(num_gpus=1)(lambda: (Path.home(), os.environ["CUDA_VISIBLE_DEVICES"]))
+        home_of_job, gpu_of_job = ray.get(job.remote())
+        assert Path.home() == home_of_job == home
+        assert gpu_of_job in (["5"] if gpu else ["3", "5"])
+        has = ray.cluster_resources()
+        assert (has["CPU"], has["GPU"]) == (1, 1 if gpu else 2) and has["object_store_memory"] <= 3e8
+        children = psutil.Process().children()
+        [prober] = [one for one in children if any(word.endswith("dashboard.py") for word in one.cmdline())]
+        for name in ("HOME", "USERPROFILE"):
+            assert Path(prober.environ()[name], "ray_bootstrap_config.yaml").exists()
+        os.environ["SET_WITHIN"] = "kept"
+        if gpu is None:
+            try:
+                with recbole_debias.ray_session(gpu=1):
+                    raise AssertionError("A running Ray cannot be confined to one GPU.")
+            except recbole_debias.InputError:
+                pass
+    assert os.environ.pop("SET_WITHIN") == "kept"
+"""
+
+
+def test_a_private_ray_keeps_to_its_share_of_the_machine_and_leaves_the_home_and_no_folder():
+    Path("home").mkdir()
+    with tempfile.TemporaryDirectory() as scratch:  # Ray's sockets need a short path.
+        environment = {"HOME": os.path.abspath("home"), "TMPDIR": scratch, "CUDA_VISIBLE_DEVICES": "3,5"}
+        done = subprocess.run(
+            [sys.executable, "-c", TWO_SESSIONS],
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+            timeout=200,
+        )
+        assert done.returncode == 0, done.stderr
+        assert os.listdir(scratch) == os.listdir("home") == []
 
 
 def test_a_search_outlives_a_node(clicks_file):

@@ -11,10 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import recbole_debias
+from recbole_debias.allocation import is_out_of_memory, out_of_memory_message
 from recbole_debias.errors import InputError
+from recbole_debias.outputs import check_replaceable, expanded, head
 from recbole_debias.terminal import print_metrics
 
 _ANY_SETTING = "Any setting may follow as --key=value or --key value; docs/settings.md lists them."
+_BROKEN_PIPE = 141  # The status that a shell gives a program whose reader has gone.
 
 
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
@@ -23,7 +26,11 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary, epilog=_ANY_SETTING, allow_abbrev=False)
+        added = commands.add_parser(name, help=summary, description=summary, epilog=_ANY_SETTING, allow_abbrev=False)
+        added.add_argument(
+            "--overwrite", action="store_true", help="also replace files that are not an earlier output of this kind"
+        )
+        return added
 
     def config_files(command: argparse.ArgumentParser) -> None:
         command.add_argument(
@@ -69,7 +76,9 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
 
     compare = command("compare", "Train models, backbones and seeds on one split, and test their differences.")
     compare.add_argument("-m", "--models", "--model", help="names with commas between them")
-    compare.add_argument("--backbones", help="MF, LightGCN or both (default: each model's own)")
+    compare.add_argument(
+        "--backbones", help="MF, LightGCN or both (default: the models' own if they agree, or else MF)"
+    )
     compare.add_argument("--seeds", help="such as 1,2,3; the split stays the same")
     compare.add_argument("--baseline", help="what the others are tested against (default: Vanilla, or the first)")
     compare.add_argument("--experiment", metavar="FILE", help="a file of runs, or the name of a shipped one")
@@ -114,11 +123,11 @@ def take_settings(words: Sequence[str], own: Container[str]) -> tuple[list[str],
 
 def _files(names: Sequence[str]) -> list[str]:
     """Recbole-Debias takes several files as one string with spaces."""
-    return [part for name in names for part in ([name] if os.path.exists(name) else name.split())]
+    return [part for name in names for part in ([name] if expanded(name).exists() else name.split())]
 
 
 def _run(args: argparse.Namespace, settings: dict[str, Any]) -> None:
-    result = recbole_debias.run(args.model, args.dataset, _files(args.config_files), settings)
+    result = recbole_debias.run(args.model, args.dataset, _files(args.config_files), settings, overwrite=args.overwrite)
     title = f"Test result of {result['model']} on {result['dataset']}, at its best epoch ({result['best_epoch']})"
     print_metrics(title, result["test_result"])
     for name, groups in result.get("test_groups", {}).items():
@@ -129,10 +138,19 @@ def _run(args: argparse.Namespace, settings: dict[str, Any]) -> None:
     print(f"Run folder: {result['output']}")
 
 
+def _is_hyper_result(path: Path) -> bool:
+    """RecBole writes each trial's settings on one line, and then its results."""
+    return head(path).splitlines()[1:2] == ["Valid result:"]
+
+
 def _hyper(args: argparse.Namespace, settings: dict[str, Any]) -> None:
     from recbole.trainer import HyperTuning
 
     from recbole_debias.quick_start import objective_function
+    from recbole_debias.storage import atomic
+
+    output = expanded(args.output_file)
+    check_replaceable({output: _is_hyper_result}, args.overwrite)
 
     def objective(point: dict[str, Any], files: list[str]) -> dict[str, Any]:
         return objective_function(settings | point, files, saved=False)
@@ -142,38 +160,32 @@ def _hyper(args: argparse.Namespace, settings: dict[str, Any]) -> None:
         tuning.run()
     finally:
         if tuning.params2result:
-            tuning.export_result(args.output_file)
+            with atomic(output) as scratch:
+                tuning.export_result(scratch)
     print("best params: ", tuning.best_params)
     print("best result: ", tuning.params2result[tuning.params2str(tuning.best_params)], sep="\n")
 
 
 def _split(args: argparse.Namespace, settings: dict[str, Any]) -> None:
-    recbole_debias.split(args.dataset, args.output, _files(args.config_files), settings)
+    recbole_debias.split(args.dataset, args.output, _files(args.config_files), settings, overwrite=args.overwrite)
     print(f"Split written to {args.output}")
 
 
 def _evaluate(args: argparse.Namespace, settings: dict[str, Any]) -> None:
-    from recbole_debias.serving.writing import refuse_existing
-    from recbole_debias.storage import write_json
-
-    refuse_existing([Path(args.output)] if args.output else [])
-    result = recbole_debias.evaluate(args.folder, args.part, **settings)
+    result = recbole_debias.evaluate(args.folder, args.part, output=args.output, overwrite=args.overwrite, **settings)
     print_metrics(f"The measured model of {args.folder} on its {args.part} part", result)
-    if args.output:
-        write_json(Path(args.output), result)
 
 
 def _recommend(args: argparse.Namespace, settings: dict[str, Any]) -> None:
     users = None if args.users is None else next(csv.reader([args.users]))
-    recbole_debias.recommend(
-        args.folder, args.output, users, args.top, args.exclude, args.history, args.use, **settings
-    )
+    request = (users, args.top, args.exclude, args.history, args.use)
+    recbole_debias.recommend(args.folder, args.output, *request, overwrite=args.overwrite, **settings)
     if args.output:
         print(f"Lists written to {args.output}")
 
 
 def _export(args: argparse.Namespace, settings: dict[str, Any]) -> None:
-    vectors = recbole_debias.export(args.folder, args.output, args.use, **settings)
+    vectors = recbole_debias.export(args.folder, args.output, args.use, overwrite=args.overwrite, **settings)
     print(f"Vectors of {len(vectors.users):,} users and {len(vectors.items):,} items written to {args.output}")
 
 
@@ -183,20 +195,26 @@ def _conclude(summary: Any) -> None:
 
 def _compare(args: argparse.Namespace, settings: dict[str, Any]) -> None:
     plan = (args.models, args.dataset, args.backbones, args.seeds, args.baseline, args.experiment)
-    _conclude(summary := recbole_debias.compare(*plan, args.ray_address, _files(args.config_files), **settings))
+    summary = recbole_debias.compare(
+        *plan, args.ray_address, _files(args.config_files), overwrite=args.overwrite, **settings
+    )
+    _conclude(summary)
     if failed := (summary["status"] == "failed").sum():
         raise InputError(f"{failed} of {len(summary)} runs failed. Their errors are above and in summary.csv.")
 
 
 def _tune(args: argparse.Namespace, settings: dict[str, Any]) -> None:
     plan = (args.model, args.dataset, args.space, args.search, args.trials, args.asha)
-    _conclude(recbole_debias.tune(*plan, args.ray_address, _files(args.config_files), **settings))
+    summary = recbole_debias.tune(
+        *plan, args.ray_address, _files(args.config_files), overwrite=args.overwrite, **settings
+    )
+    _conclude(summary)
 
 
 def _report(args: argparse.Namespace, settings: dict[str, Any]) -> None:
     for key in settings:
         raise InputError(f"report takes no setting such as '{key}'.")
-    print(f"Report: {recbole_debias.report(args.folder, args.output)}")
+    print(f"Report: {recbole_debias.report(args.folder, args.output, overwrite=args.overwrite)}")
 
 
 _COMMANDS = {
@@ -228,8 +246,19 @@ def main(argv: Sequence[str] | None = None) -> int:
             gc.freeze()
             gc.enable()
         _COMMANDS[args.command](args, settings)
-    except (InputError, OSError, MemoryError) as error:
-        print(f"error: {error or 'out of memory'}", file=sys.stderr)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python flushes once more at exit, which must not fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0 if words[0] == "recommend" else _BROKEN_PIPE  # Another command may have had work left.
+    except Exception as error:
+        if is_out_of_memory(error):
+            message = out_of_memory_message(error)
+        elif isinstance(error, InputError | OSError):
+            message = str(error)
+        else:
+            raise
+        print(f"error: {message}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Interrupted. To continue, repeat the command with --resume --output=<its folder>.", file=sys.stderr)

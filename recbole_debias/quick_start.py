@@ -31,11 +31,14 @@ def run(
     config_file_list: Files = None,
     config_dict: Mapping[str, Any] | None = None,
     saved: bool = True,
+    *,
+    overwrite: bool = False,
     **settings: Any,
 ) -> dict[str, Any]:
     """Train, choose the epoch on validation and test once.
 
     Returns what `result.json` holds, with `valid_score_bigger` and `output`, the run folder (`None` unless `saved`).
+    With `overwrite`, the run may replace files in that folder that no run wrote.
     """
     started = time.perf_counter()
     with logging_to_screen() as set_level:
@@ -43,17 +46,18 @@ def run(
         given = layers.merge(from_dict, layers.normalise(settings))
         asked = layers.merge(from_files, given)
         resumed = RunFolder(asked["output"]) if asked.get("resume") is True and asked.get("output") else None
-        if resumed and resumed.run_file.exists():
+        if resumed:
+            resumed.check_resumable()
             stored = resumed.settings()
             unnamed = {key: value for key, value in stored.items() if key not in from_files}
             same_model = (model or asked.get("model", stored["model"])) == stored["model"]
             given = layers.merge(unnamed if same_model else {}, given)
         config = Config(model, dataset, config_file_list, given)
         set_level(config["state"])
-        folder = RunFolder.of(config) if saved else None
+        folder = RunFolder.of(config, overwrite) if saved else None
         # A run stands alone: it can be resumed where its data is not.
         from_folder = dataset is None and "dataset" not in asked and not config.source.path.exists()
-        rows = resumed.rows() if resumed and resumed.run_file.exists() and from_folder else prepare_rows(config)
+        rows = resumed.rows() if resumed and from_folder else prepare_rows(config)
         return train_and_test(config, rows, folder, started)
 
 
@@ -71,7 +75,7 @@ def train_and_test(
         if folder:
             stack.enter_context(locked(folder.path))
             folder.begin(config, rows)
-            stack.enter_context(logging_to_file(folder.path / "train.log"))
+            stack.enter_context(logging_to_file(folder.log_file))
         log_split(rows)
         on_backbone = f" on {config['backbone']}" if config["backbone"] else ""
         logger.info(

@@ -3,10 +3,11 @@
 import json
 import os
 import secrets
+import stat
 import time
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,23 +16,42 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from recbole_debias.allocation import is_out_of_memory
 from recbole_debias.errors import InputError
+from recbole_debias.outputs import head
+
+SCRATCH_FILES = ".*.????????.partial"  # What `atomic` leaves behind when its process is killed.
+
+
+class Damaged(InputError):
+    """A stored file does not hold what was written to it."""
 
 
 @contextmanager
 def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
-    """A scratch file that takes the place of `path` once it is written. A durable one also survives a power cut."""
-    scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    """A scratch file that takes the place of `path` once it is written. A durable one also survives a power cut.
+
+    A file that is replaced keeps its mode and, where allowed, its owner. A symbolic link stays, and its target changes.
+    """
+    target = Path(os.path.realpath(path))
+    scratch = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
         scratch.touch()
-        mode = scratch.stat().st_mode
+        before = (target if target.exists() else scratch).stat()
+        scratch.chmod(stat.S_IRUSR | stat.S_IWUSR)  # The file that it replaces may be private.
         yield scratch
-        scratch.chmod(mode)  # safetensors makes its files private, whatever the umask says.
-        if durable:
-            with scratch.open("rb+") as file:
+        with scratch.open("rb+") as file:
+            if os.name == "posix":
+                with suppress(OSError):
+                    os.fchown(file.fileno(), -1, before.st_gid)  # Any member of the group may do this much.
+                    os.fchown(file.fileno(), before.st_uid, -1)
+            scratch.chmod(stat.S_IMODE(before.st_mode))
+            if durable:
                 os.fsync(file.fileno())
-        scratch.replace(path)
+        scratch.replace(target)
+        if durable:
+            _sync_folder(target.parent)
     except (OSError, safetensors.SafetensorError) as error:
         reason = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
         raise InputError(f"Cannot write {path}: {reason}.") from None
@@ -40,9 +60,24 @@ def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
             scratch.unlink()
 
 
+def _sync_folder(folder: Path) -> None:
+    """A rename is on disk only once its folder is. Windows and some network file systems cannot sync a folder."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 def new_folder(parent: str, name: str) -> Path:
     """A path that no other run takes, even in the same second."""
     return Path(parent, f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}")
+
+
+def is_lock_file(path: Path) -> bool:
+    """A lock file is empty or, on a file system without locks, begins with the number of a process."""
+    return head(path).partition("\n")[0].isdecimal()
 
 
 @contextmanager
@@ -69,7 +104,11 @@ def reading(path: Path) -> Iterator[None]:
     except FileNotFoundError:
         raise InputError(f"{path.parent} is damaged: {path.name} is missing.") from None
     except (OSError, ValueError, LookupError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
-        raise InputError(f"{path} is damaged: {error}") from None
+        if is_out_of_memory(error):
+            raise
+        if isinstance(error, OSError):
+            raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+        raise Damaged(f"{path} is damaged: {error}") from None
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -100,10 +139,30 @@ def _checksum(tensors: Mapping[str, Tensor], notes: str) -> str:
     return str(checksum)
 
 
-def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: Any, durable: bool = True) -> None:
+def write_tensors(
+    path: Path, tensors: Mapping[str, Tensor], notes: Any, durable: bool = True, owner: str | None = None
+) -> None:
+    """`owner` says what the tensors belong to, for `read_owner`."""
     plain, text = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, json.dumps(notes)
+    metadata = {"notes": text, "crc32": _checksum(plain, text)}
+    if owner:
+        metadata["owner"] = owner
     with atomic(path, durable) as scratch:
-        safetensors.torch.save_file(plain, scratch, {"notes": text, "crc32": _checksum(plain, text)})
+        safetensors.torch.save_file(plain, scratch, metadata)
+
+
+def _metadata(path: Path) -> dict[str, str]:
+    with reading(path), safetensors.safe_open(path, "pt") as file:
+        return file.metadata() or {}
+
+
+def read_owner(path: Path) -> str | None:
+    return _metadata(path).get("owner")
+
+
+def is_tensor_file(path: Path) -> bool:
+    """Whether `write_tensors` wrote it."""
+    return _metadata(path).keys() >= {"notes", "crc32"}
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:

@@ -2,24 +2,34 @@
 
 import json
 import re
+import shutil
 import signal
+import subprocess
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.stats
-from helpers import rows_of
+from helpers import walks, write_parts
 
 import recbole_debias
 from recbole_debias import InputError
 from recbole_debias.config import Config, layers
 from recbole_debias.config.files import shipped
 from recbole_debias.config.spaces import read_space
+from recbole_debias.data.prepare import prepare_rows
 from recbole_debias.data.rows import Part
-from recbole_debias.experiment.plan import read_experiment, variants
+from recbole_debias.experiment import comparison, workers
+from recbole_debias.experiment import search as searching
+from recbole_debias.experiment.plan import read_experiment, split_config, variants
 from recbole_debias.experiment.search import _space
+from recbole_debias.reporting import figures
+from recbole_debias.reporting.findings import gather
+from recbole_debias.reporting.latex import to_latex
 from recbole_debias.reporting.statistics import holm, paired_p
+from recbole_debias.reporting.verdict import verdict
 from recbole_debias.trainer.study_folder import StudyFolder
 
 SMALL = {"epochs": 3, "use_gpu": False, "embedding_size": 16}
@@ -185,14 +195,30 @@ def test_an_interrupted_search_resumes(clicks, search, monkeypatch, no_figures):
     assert summary["learning_rate"].nunique() == len(summary) == 6
 
 
-def test_the_public_trainable_and_the_rows_that_it_gets(clicks):
+def test_the_public_trainable(clicks):
     from ray import tune
 
     run = tune.RunConfig(storage_path=str(Path.cwd()), verbose=0)
     space = {"learning_rate": tune.grid_search([1e-7, 0.02])}
     results = tune.Tuner(recbole_debias.trainable("Vanilla", clicks, **SMALL), param_space=space, run_config=run).fit()
     assert results.get_best_result("valid_score", "max").config == {"learning_rate": 0.02}
-    assert set(rows_of(clicks).without_test().part) == {Part.TRAIN, Part.VALID}
+
+
+def test_trials_never_get_the_test_rows(clicks, monkeypatch, no_figures):
+    """Each trial reports, as its score, the rows that reached its worker: 1 for train, 2 for valid, 4 for test."""
+    from ray import tune
+
+    def counting_trial(point, rows, **others):
+        score = sum(2**n for n, part in enumerate([Part.TRAIN, Part.VALID, Part.TEST]) if (rows.part == part).any())
+        tune.report({"valid_score": score, "finished": True, "epochs": 1, "seconds": 0})
+
+    monkeypatch.setattr(workers, "trial", counting_trial)
+    monkeypatch.setattr(searching, "_guarded_trial", counting_trial)
+    monkeypatch.setattr(searching, "_test_winner", lambda *args: None)
+    run = tune.RunConfig(storage_path=str(Path.cwd()), verbose=0)
+    [result] = tune.Tuner(recbole_debias.trainable("Vanilla", clicks, **SMALL), run_config=run).fit()
+    summary = recbole_debias.tune("Vanilla", clicks, {"learning_rate": [0.01]}, "grid", **SMALL)
+    assert result.metrics["valid_score"] == summary["valid_score"].item() == 1 + 2
 
 
 @pytest.mark.parametrize(
@@ -221,3 +247,125 @@ def test_the_report_of_one_run(command, clicks):
     result = recbole_debias.run("BPR", clicks, output="run", epochs=1, valid_metric="ARP@10")
     assert command("report", "run", "--output=page")[0] == 0
     assert f"test recall@10 of {result['test_result']['recall@10']:.4f}" in Path("page/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("plan", "shared", "expected"),
+    [
+        ("models: [Vanilla, DTDN, PopEASE]", {}, ["MF", "MF", None]),
+        ("models: [DTDN, Vanilla]", {}, ["MF", "MF"]),
+        ("models: [DTDN, PopEASE]", {}, ["LightGCN", None]),
+        ("models: [DTDN, Vanilla]", {"backbone": "LightGCN"}, ["LightGCN", "LightGCN"]),
+        ("{models: [Vanilla], runs: {a: {model: DTDN, backbone: LightGCN}}}", {}, ["MF", "LightGCN"]),
+        ("{backbones: [MF], runs: {a: {sweep: {backbone: [MF, LightGCN]}}}}", {}, ["MF", "LightGCN"]),
+    ],
+)
+def test_models_are_compared_on_one_backbone_unless_others_are_named(plan, shared, expected):
+    Path("e.yaml").write_text(plan)
+    assert [variant.config["backbone"] for variant in variants(read_experiment("e.yaml", {}), None, shared)] == expected
+
+
+@pytest.mark.parametrize("runs", [("a: {model: Vanilla}", "b: {model: DCRec}"), ("a: {seed: 1}", "b: {seed: 2}")])
+def test_the_split_does_not_depend_on_the_order_of_the_runs(runs):
+    events = walks()
+    data = write_parts("d", train=events[events["timestamp"] < 7], test=events[events["timestamp"] == 7])
+    splits = []
+    for order in (runs, runs[::-1]):
+        Path("e.yaml").write_text(f"runs: {{{', '.join(order)}}}")
+        splits.append(prepare_rows(split_config(variants(read_experiment("e.yaml", {}), data, {}), data, {})))
+    assert splits[0].fingerprint() == splits[1].fingerprint()
+    assert ("the last training item" in splits[0].method) == ("DCRec" in runs[1])
+
+
+def test_the_verdict_and_the_scatter_plot_are_over_all_seeds(clicks, no_figures):
+    Path("summary.csv").write_text("mine")
+    summary = recbole_debias.compare("Vanilla", clicks, seeds="1,2,3", output=".", overwrite=True, **SMALL)
+    assert summary["arp@20"][0] != pytest.approx(mean := summary["arp@20"].mean(), abs=1e-2)
+    findings = gather(Path())
+    [point] = figures.accuracy_and_popularity(findings).axes[0].containers
+    assert point.lines[0].get_xdata()[0] == pytest.approx(mean, abs=1e-3)
+    findings.methods[0].lists_by_seed[1].popularity[:] = 3000
+    assert re.search(r"recommends have 1,0\d\d training rows", " ".join(verdict(findings, {})))
+
+
+@pytest.mark.parametrize(
+    ("given", "gpu", "wanted"),
+    [
+        ({}, None, True),
+        ({"gpu_id": 0}, 0, True),
+        ({"gpu_id": ""}, None, False),
+        ({"gpu_id": 1, "use_gpu": False}, None, False),
+    ],
+)
+@pytest.mark.parametrize("verb", ["compare", "tune"])
+def test_gpu_id_reaches_ray(clicks, monkeypatch, verb, given, gpu, wanted):
+    asked = {}
+
+    def reserve(threads, use_gpu):
+        asked["wanted"] = use_gpu
+        raise KeyboardInterrupt
+
+    for module in (comparison, searching):
+        monkeypatch.setattr(module, "ray_session", lambda address, gpu: nullcontext(asked.update(gpu=gpu)))
+    for module in (workers, searching):
+        monkeypatch.setattr(module, "job_resources", reserve)
+    with pytest.raises(KeyboardInterrupt):
+        getattr(recbole_debias, verb)("Vanilla", clicks, **given)
+    assert asked == {"gpu": gpu, "wanted": wanted}
+
+
+def test_one_run_of_a_comparison_cannot_choose_its_gpu():
+    Path("e.yaml").write_text("runs: {a: {gpu_id: 1}}")
+    with pytest.raises(InputError, match="'gpu_id', which is a setting of the whole comparison"):
+        recbole_debias.compare(experiment="e.yaml")
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("embedding_size quniform 10,100,16", [16, 32, 48, 64, 80, 96]),
+        ("embedding_size quniform 10,20,16", [16]),
+        ("learning_rate quniform 0.05,0.3,0.1", [0.1, 0.2, 0.3]),
+    ],
+)
+def test_quniform_takes_bounds_that_are_no_multiples_of_its_step(line, expected):
+    Path("p").write_text(line)
+    space = _space("p", Config("BPR"), {"model": "BPR"})
+    points = searching._points(space, {"search": "random", "trials": 200}, seed=0)
+    drawn = sorted({value for point in points for value in searching._values(space, point).values()})
+    assert drawn == pytest.approx(expected)
+    assert type(drawn[0]) is type(expected[0])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("epochs choice " + "[" * 3000 + "]" * 3000, "limit of 20 brackets"),
+        ("epochs choice [" + "-" * 50_000 + "1]", "too deeply"),
+        ("epochs choice [" + "1," * 60_000 + "]", "limit of 100,000 bytes"),
+        ("epochs quniform 17,30,16", "no multiple of 16"),
+        ("learning_rate uniform 0,1e999", "Bad bounds"),
+    ],
+    ids=["brackets", "signs", "size", "steps", "infinite"],
+)
+def test_a_parameter_file_past_the_limits_is_refused(clicks, line, message):
+    Path("p").write_text(line)
+    with pytest.raises(InputError, match=message):
+        recbole_debias.tune("Vanilla", clicks, "p")
+
+
+ODD_NAMES = pd.DataFrame({"méthode": ["α Ω", "[x]", "*a", "Ångström ≤ 2 ± 1", "中ą 😀", "\\a_b^c~{d}%$#&<|>\n\n\x07"]})
+
+
+def test_latex_holds_only_what_the_default_fonts_have():
+    lines = to_latex(ODD_NAMES).splitlines()
+    assert "".join(lines).isascii()
+    assert lines[4:7] == [r"$\alpha$ $\Omega$ \\", r"{[}x] \\", r"{*}a \\"]
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+def test_latex_compiles():
+    start, end = r"\documentclass{article}\usepackage{booktabs}\begin{document}", r"\end{document}"
+    Path("a.tex").write_text(start + to_latex(ODD_NAMES) + end)
+    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "a.tex"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout

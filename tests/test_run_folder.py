@@ -226,3 +226,71 @@ def test_what_cannot_fit_is_refused_at_once_with_the_figure(clicks):
         with pytest.raises(InputError, match=r"400,000 items needs [\d,.]+ GB"):
             recbole_debias.run(model, many, **settings)
     assert list(Path().iterdir()) == []
+
+
+@pytest.mark.parametrize("name", ["run", "tune", "compare"])
+def test_resume_needs_something_to_resume(command, name):
+    status, _, errors = command(name, "--model=Vanilla", "--resume", "--output=typo", "--epochs=1")
+    assert (status, "to resume" in errors, list(Path().iterdir())) == (1, True, [])
+
+
+@pytest.mark.parametrize("stage", ["measured", "refit"])
+@pytest.mark.parametrize("kept_bytes", [0, 5000])
+def test_a_spoilt_checkpoint_costs_time_and_nothing_else(monkeypatch, clicks, stage, kept_bytes):
+    settings = QUICK | {"epochs": 3, "refit": True}
+    interrupt(monkeypatch, "Vanilla", clicks, 1, stage, **settings)
+    os.truncate(f"run/{stage}-checkpoint.safetensors", kept_bytes)
+    recbole_debias.run(output="run", resume=True, threads=1, use_gpu=False)
+    recbole_debias.run("Vanilla", clicks, output="straight", **settings)
+    assert same_weights(weights("run", "refit"), weights("straight", "refit"))
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda record: record["settings"].update(backbone="LightGCN"),
+        lambda record: record.update(refit=True),
+        lambda record: record.pop("checksum"),
+        lambda record: (record.update(format_version=1), record.pop("checksum"), record.pop("identity")),
+    ],
+)
+def test_an_edited_record_is_refused_but_its_layout_may_change(clicks, edit):
+    result = recbole_debias.run("Vanilla", clicks, output="run", epochs=1, **QUICK)
+    record = json.loads(Path("run/run.json").read_text())
+    Path("run/run.json").write_text(json.dumps(record, sort_keys=True))
+    assert recbole_debias.evaluate("run") == result["test_result"]
+    edit(record)
+    Path("run/run.json").write_text(json.dumps(record))
+    with pytest.raises(InputError, match="damaged"):
+        recbole_debias.evaluate("run")
+
+
+def test_the_files_of_another_run_or_stage_are_refused(monkeypatch, clicks):
+    settings = QUICK | {"epochs": 3, "refit": True}
+    interrupt(monkeypatch, "Vanilla", clicks, learning_rate=0.1, **settings)
+    shutil.move("run", "unfinished")
+    interrupt(monkeypatch, "Vanilla", clicks, **settings)
+    shutil.copy("unfinished/measured-checkpoint.safetensors", "run")
+    with pytest.raises(InputError, match="checkpoint.safetensors is not the measured model of the run.*Remove it"):
+        recbole_debias.run(output="run", resume=True)
+    Path("run/measured-checkpoint.safetensors").unlink()
+    recbole_debias.run(output="run", resume=True)
+
+    other = recbole_debias.run(output="unfinished", resume=True)["output"]
+    for source in (f"{other}/measured.safetensors", "run/refit.safetensors"):
+        shutil.copy(source, "run/measured.safetensors")
+        with pytest.raises(InputError, match="measured.safetensors is not the measured model of the run"):
+            recbole_debias.evaluate("run")
+    shutil.copy(f"{other}/result.json", "run")
+    with pytest.raises(InputError, match="result.json is that of another run"):
+        _ = recbole_debias.load("run").result
+
+
+def test_an_unfinished_run_of_format_1_resumes_and_stays_in_it():
+    shutil.unpack_archive(ROOT / "tests" / "stored" / "format-1-unfinished.tar.xz", filter="data")
+    begun = read_tensors(Path("unfinished/measured-checkpoint.safetensors"))[1]["history"]
+    result = recbole_debias.run(output="unfinished", resume=True, threads=1, use_gpu=False)
+    assert len(result["history"]) == 4
+    assert result["seconds"]["epochs"][:2] == [round(epoch["seconds"], 4) for epoch in begun]
+    run = recbole_debias.load("unfinished")
+    assert (run.result["format_version"], run.evaluate()) == (1, result["test_result"])

@@ -7,14 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from recbole_debias.config import Config, layers
+from recbole_debias.config import layers
 from recbole_debias.config.config import Data, Files, given_settings
 from recbole_debias.data.prepare import log_split, prepare_rows, thin_intervened
 from recbole_debias.errors import InputError, nearest
-from recbole_debias.experiment.plan import read_experiment, variants
+from recbole_debias.experiment.plan import read_experiment, split_config, variants
 from recbole_debias.experiment.ray_runtime import ray_session
-from recbole_debias.experiment.workers import run_all
-from recbole_debias.reporting import write_report
+from recbole_debias.experiment.workers import named_gpu, run_all
+from recbole_debias.reporting import report_outputs, write_report
 from recbole_debias.storage import new_folder
 from recbole_debias.terminal import logging_to_screen
 from recbole_debias.trainer.run_folder import lasting
@@ -32,9 +32,14 @@ def compare(
     experiment: str | os.PathLike[str] | None = None,
     ray_address: str | None = None,
     config_file_list: Files = None,
+    *,
+    overwrite: bool = False,
     **settings: Any,
 ) -> pd.DataFrame:
-    """Returns `summary.csv`, a row for each run. Its `attrs` hold the `output` folder and the report's `verdict`."""
+    """Returns `summary.csv`, a row for each run. Its `attrs` hold the `output` folder and the report's `verdict`.
+
+    With `overwrite`, files in that folder that are not an earlier output of the same kind may be replaced.
+    """
     with logging_to_screen() as set_level:
         plan = read_experiment(
             experiment, {"models": models, "backbones": backbones, "seeds": seeds, "baseline": baseline}
@@ -43,37 +48,38 @@ def compare(
             {"refit": False}, layers.normalise(plan["settings"]), *given_settings(config_file_list, settings)
         )
         table = variants(plan, dataset, shared)
-        first = table[0].config
-        set_level(first["state"])
+        common = split_config(table, dataset, shared)
+        set_level(common["state"])
         names = [name for variant in table for name in (variant.family, variant.name)]
         baseline = plan["baseline"] if baseline or plan["baseline"] in names else None
         baseline = baseline or ("Vanilla" if "Vanilla" in names else names[0])
         if baseline not in names:
             raise InputError(f"The baseline '{baseline}' is not among the runs. {nearest(baseline, names)}")
-        whole = first.settings | {"model": first["model"], "dataset": first.dataset, "keep_intervened": 1}
-        rows = prepare_rows(Config(None, dataset, None, whole))
-        log_split(rows)
-        thinned = {
-            share: thin_intervened(rows, share, first["split_seed"])
-            for share in {v.config.settings["keep_intervened"] for v in table}
-        }
 
         runs: dict[str, dict[str, Any]] = {}
         for number, variant in enumerate(table):
             for seed in dict.fromkeys(variant.seeds):
                 config = variant.config
                 own = config.settings | {"model": config["model"], "dataset": config.dataset, "seed": seed}
-                own |= {"split_seed": first["split_seed"], "output": None, "resume": False}
+                own |= {"split_seed": common["split_seed"], "output": None, "resume": False}
                 runs[variant.folder(number, seed)] = {
                     "name": variant.name,
                     "family": variant.family,
                     "point": variant.point,
                     "settings": own,
                 }
-        study = StudyFolder(first["output"] or new_folder(first["checkpoint_dir"], f"compare-{first['dataset']}"))
+        study = StudyFolder(common["output"] or new_folder(common["checkpoint_dir"], f"compare-{common['dataset']}"))
+        study.check_free(list(runs), report_outputs("comparison", study.path), common["resume"], overwrite)
+
+        rows = prepare_rows(common)
+        log_split(rows)
+        thinned = {
+            share: thin_intervened(rows, share, common["split_seed"])
+            for share in {variant.config.settings["keep_intervened"] for variant in table}
+        }
         comparable = {folder: run | {"settings": lasting(run["settings"])} for folder, run in runs.items()}
         with study.open(
-            "comparison", {"data": rows.fingerprint(), "list of runs": comparable}, first["resume"]
+            "comparison", {"data": rows.fingerprint(), "list of runs": comparable}, common["resume"]
         ) as entries:
             study.state["baseline"] = baseline
             entries[:] = [entry for entry in entries if entry["status"] == "finished"]  # Failed runs get another try.
@@ -85,7 +91,7 @@ def compare(
             }
             logger.info("%d of %d runs to do, in %s", len(todo), len(runs), study.path)
             if todo:
-                with ray_session(ray_address):
+                with ray_session(ray_address, gpu=named_gpu(common, shared)):
                     for path, error in run_all(todo):
                         folder = path.relative_to(study.path).as_posix()
                         entries.append({"folder": folder, "status": "failed" if error else "finished", "error": error})

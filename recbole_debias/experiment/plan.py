@@ -1,8 +1,9 @@
 """Which runs a comparison makes: from flags, or from an experiment file."""
 
+import logging
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -16,6 +17,12 @@ from recbole_debias.config.schema import Group, Listed, Names, Seed
 from recbole_debias.errors import InputError, nearest
 from recbole_debias.experiment.workers import SHARED
 from recbole_debias.model.base import grid
+from recbole_debias.outputs import expanded
+
+logger = logging.getLogger(__name__)
+
+_COMMON_BACKBONE = "MF"
+_OF_THE_WHOLE_STUDY = {"gpu_id", "output", "checkpoint_dir", "resume"}
 
 
 class Experiment(Group):
@@ -44,7 +51,7 @@ class Variant:
 def read_experiment(experiment: str | os.PathLike[str] | None, flags: Mapping[str, Any]) -> dict[str, Any]:
     content: dict[str, Any] = {}
     if experiment:
-        path = experiment if os.path.exists(experiment) else shipped("experiment").get(str(experiment))
+        path = expanded(experiment) if expanded(experiment).exists() else shipped("experiment").get(str(experiment))
         if path is None:
             raise InputError(
                 f"There is no experiment file '{experiment}'. {nearest(experiment, shipped('experiment'))}"
@@ -67,6 +74,13 @@ def variants(plan: Mapping[str, Any], dataset: Data, shared: Mapping[str, Any]) 
     known = {key for config in defaults.values() for key in config.settings}
     if sequential := next((config for config in defaults.values() if config.is_sequential), None):
         shared = layers.merge({"eval_args": sequential.settings["eval_args"]}, shared)
+    unnamed = [
+        name for name, own in runs.items() if "backbone" in defaults[name].settings and not _names_its_backbone(own)
+    ]
+    backbones = plan["backbones"]
+    if not (backbones or shared.get("backbone")) and len({defaults[name]["backbone"] for name in unnamed}) > 1:
+        logger.info("The models' default backbones differ, so all get %s. --backbones names others.", _COMMON_BACKBONE)
+        backbones = [_COMMON_BACKBONE]
     found = []
     for name, own in runs.items():
         own, keys = dict(own), defaults[name].settings
@@ -75,11 +89,12 @@ def variants(plan: Mapping[str, Any], dataset: Data, shared: Mapping[str, Any]) 
             raise InputError(f"The sweep of '{name}' must give each setting a list of values.")
         for key in layers.normalise(own | sweep).keys() & SHARED - {"keep_intervened"}:
             raise InputError(f"The run '{name}' sets '{key}', but all runs share one split and one way of scoring.")
+        if misplaced := layers.normalise(own | sweep).keys() & _OF_THE_WHOLE_STUDY:
+            raise InputError(f"The run '{name}' sets '{min(misplaced)}', which is a setting of the whole comparison.")
         usable = {key: value for key, value in shared.items() if key in keys or key not in known}
         if keys["train_neg_sample_args"] is None and isinstance(usable.get("train_neg_sample_args"), dict):
             del usable["train_neg_sample_args"]
-        backbones = plan["backbones"] if "backbone" in keys and "backbone" not in own else []
-        for backbone in backbones or [None]:
+        for backbone in backbones if backbones and name in unnamed else [None]:
             for point in grid(sweep):
                 settings = layers.merge(
                     usable, layers.normalise(own | point), {"backbone": backbone} if backbone else {}
@@ -89,3 +104,21 @@ def variants(plan: Mapping[str, Any], dataset: Data, shared: Mapping[str, Any]) 
                 label += f" ({config['backbone']})" if config["backbone"] else ""
                 found.append(Variant(label, name, config, seeds or [config["seed"]], point))
     return found
+
+
+def _names_its_backbone(run: Mapping[str, Any]) -> bool:
+    sweep = run.get("sweep")
+    return "backbone" in run or (isinstance(sweep, dict) and "backbone" in sweep)
+
+
+def split_config(table: Sequence[Variant], dataset: Data, shared: Mapping[str, Any]) -> Config:
+    """The settings that make the one split of a comparison. They do not depend on the order of its runs.
+
+    A sequential model needs validation rows that follow the training rows, so where there is one, it decides.
+    """
+    config = min(table, key=lambda variant: (not variant.config.is_sequential, variant.name)).config
+    seeds = {key: shared[key] for key in ("seed", "split_seed") if key in shared}  # Not one run's own seed.
+    settings = {key: value for key, value in config.settings.items() if key != "seed"} | seeds
+    return Config(
+        None, dataset, None, settings | {"model": config["model"], "dataset": config.dataset, "keep_intervened": 1}
+    )

@@ -16,14 +16,23 @@ from recbole_debias.config.checking import check
 from recbole_debias.config.config import Data, Files
 from recbole_debias.config.files import shipped
 from recbole_debias.config.schema import Count, Group
-from recbole_debias.config.spaces import Space, read_space, space_from
+from recbole_debias.config.spaces import Dimension, Space, read_space, space_from, within_steps
 from recbole_debias.data.prepare import log_split, prepare_rows
 from recbole_debias.data.rows import Rows
 from recbole_debias.errors import InputError
 from recbole_debias.experiment.ray_runtime import job_resources, ray_session
-from recbole_debias.experiment.workers import SCORE, check_searchable, describe, run_all, shared_settings, trial
+from recbole_debias.experiment.workers import (
+    SCORE,
+    check_searchable,
+    describe,
+    named_gpu,
+    run_all,
+    shared_settings,
+    trial,
+    wants_gpu,
+)
 from recbole_debias.model.base import grid
-from recbole_debias.reporting import write_report
+from recbole_debias.reporting import report_outputs, write_report
 from recbole_debias.storage import atomic, new_folder
 from recbole_debias.terminal import logging_to_screen
 from recbole_debias.trainer.run_folder import LOCAL, lasting
@@ -52,20 +61,28 @@ def tune(
     asha: bool = True,
     ray_address: str | None = None,
     config_file_list: Files = None,
+    *,
+    overwrite: bool = False,
     **settings: Any,
 ) -> pd.DataFrame:
-    """Returns `summary.csv`, a row for each trial. Its `attrs` hold the `output` folder and the report's `verdict`."""
+    """Returns `summary.csv`, a row for each trial. Its `attrs` hold the `output` folder and the report's `verdict`.
+
+    With `overwrite`, files in that folder that are not an earlier output of the same kind may be replaced.
+    """
     with logging_to_screen() as set_level:
         options = check(Options, {"search": search, "trials": trials, "asha": asha})
         config, shared = shared_settings(model, dataset, config_file_list, settings)
         set_level(config["state"])
         dimensions = _space(space, config, shared)
         points = _points(dimensions, options, config["seed"])
-        rows = prepare_rows(config)
-        log_split(rows)
         study = StudyFolder(
             config["output"] or new_folder(config["checkpoint_dir"], f"tune-{config['model']}-{config['dataset']}")
         )
+        outputs = report_outputs("search", study.path)
+        outputs[study.path / "best.yaml"] = lambda path: "winner" in study.read()
+        study.check_free(["best"], outputs, config["resume"], overwrite)
+        rows = prepare_rows(config)
+        log_split(rows)
         plan = {"data": rows.fingerprint(), "settings": lasting(shared), "space": dimensions, "search": options}
         with study.open("search", plan, config["resume"]) as entries:
 
@@ -82,9 +99,9 @@ def tune(
                     outcome,
                 )
 
-            if not (study.path / "best" / "result.json").exists():
+            if not ("winner" in study.state and (study.path / "best" / "result.json").exists()):
                 logger.info("%d of %d trials to do, in %s", len(points) - len(entries), len(points), study.path)
-                with ray_session(ray_address):
+                with ray_session(ray_address, gpu=named_gpu(config, shared)):
                     if len(entries) < len(points):
                         _run_trials(config, shared, rows, dimensions, options, points, list(entries), keep)
                     if len(entries) < len(points):  # Ray Tune takes Ctrl-C for itself, and returns.
@@ -101,10 +118,11 @@ def _space(space: Any, config: Config, shared: Mapping[str, Any]) -> Space:
         dimensions = read_space(shipped("search")[config["model"]])
         dimensions = {name: one for name, one in dimensions.items() if not _is_set(name, shared)}
     else:
-        dimensions = space_from(space) if isinstance(space, Mapping) else read_space(os.fspath(space))
+        dimensions = space_from(space) if isinstance(space, Mapping) else read_space(space)
     if not dimensions:
         raise InputError("The search space is empty.")
     check_searchable(dimensions)
+    dimensions = {name: within_steps(name, one) for name, one in dimensions.items()}
     for name, (kind, values) in dimensions.items():
         for value in values if kind == "choice" else values[:2]:
             Config(config_dict=layers.merge(shared, layers.normalise({name: value})))
@@ -129,10 +147,12 @@ def _domains(dimensions: Space) -> dict[str, Any]:
 
 
 def _values(dimensions: Space, drawn: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name: values[drawn[name]] if kind == "choice" else np.array(drawn[name]).item()
-        for name, (kind, values) in dimensions.items()
-    }
+    def value(dimension: Dimension, draw: Any) -> Any:
+        if dimension.kind == "choice":
+            return dimension.values[draw]
+        return round(draw) if dimension.is_whole else np.array(draw).item()
+
+    return {name: value(dimension, drawn[name]) for name, dimension in dimensions.items()}
 
 
 def _points(dimensions: Space, options: Mapping[str, Any], seed: int) -> Sequence[dict[str, Any] | None]:
@@ -185,7 +205,7 @@ def _run_trials(
     class Ledger(tune.Callback):
         def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
             result, drawn = trial.last_result, trial.config.get("drawn", trial.config)
-            error = result.get("error") or (str(trial.get_error()) if trial.status == "ERROR" else None)
+            error = result.get("error") or (describe(trial.get_error()) if trial.status == "ERROR" else None)
             entry = {
                 "status": "failed" if error else "finished" if result["finished"] else "stopped early",
                 "error": error,
@@ -195,7 +215,8 @@ def _run_trials(
 
         on_trial_error = on_trial_complete
 
-    mode, needs = "max" if config["valid_metric_bigger"] else "min", job_resources(config["threads"], config["use_gpu"])
+    mode = "max" if config["valid_metric_bigger"] else "min"
+    needs = job_resources(config["threads"], wants_gpu(config.settings))
     settings: dict[str, Any] = {"metric": SCORE, "mode": mode, "reuse_actors": True}
     if options["asha"]:
         settings["scheduler"] = ASHAScheduler(max_t=10**6, grace_period=_GRACE, reduction_factor=2)
@@ -246,6 +267,7 @@ def _test_winner(study: StudyFolder, config: Config, shared: Mapping[str, Any], 
     if not (scored := [entry for entry in entries if not entry["error"]]):
         raise InputError(f"Every trial failed. The first error: {entries[0]['error']}")
     winner = (max if config["valid_metric_bigger"] else min)(scored, key=lambda entry: entry[SCORE])
+    (study.path / "best" / "result.json").unlink(missing_ok=True)  # It would mark the winner as tested.
     study.state["winner"] = entries.index(winner)
     study.save()
     best = Config(config_dict=layers.merge(shared, layers.normalise(winner["point"])))

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from recbole_debias.allocation import is_out_of_memory, out_of_memory_message
 from recbole_debias.config import Config, layers
 from recbole_debias.config.config import Data, Files, given_settings
 from recbole_debias.config.schema import DataSettings, EvaluationSettings
@@ -36,14 +37,29 @@ def check_searchable(names: Iterable[str]) -> None:
 
 
 def describe(error: BaseException) -> str:
-    return str(error) if isinstance(error, InputError) else "".join(traceback.format_exception(error)).strip()
+    """A job's error, for its row of the summary. Only what is not foreseen gets a traceback."""
+    import ray
+
+    if is_out_of_memory(error) or isinstance(error, ray.exceptions.OutOfMemoryError):
+        return f"{out_of_memory_message(error)} With a higher --threads, fewer jobs run at once."
+    if isinstance(error, InputError | ray.exceptions.RayError):
+        return str(error)
+    return "".join(traceback.format_exception(error)).strip()
+
+
+def named_gpu(config: Config, given: Mapping[str, Any]) -> int | None:
+    """The GPU to which the user has confined the jobs, if any. By default they share all that there are."""
+    return int(config["gpu_id"]) if "gpu_id" in given and wants_gpu(config.settings) else None
+
+
+def wants_gpu(settings: Mapping[str, Any]) -> bool:
+    return bool(settings.get("use_gpu", True)) and settings.get("gpu_id") != ""
 
 
 def _on_this_worker(settings: Mapping[str, Any]) -> Config:
     """Ray shows a worker only the GPU that it gave it."""
-    return Config(
-        config_dict={**settings, "threads": settings.get("threads") or 1, "gpu_id": "0", "show_progress": False}
-    )
+    local = {"threads": settings.get("threads") or 1, "use_gpu": wants_gpu(settings), "gpu_id": "0"}
+    return Config(config_dict={**settings, **local, "show_progress": False})
 
 
 def trial(point: Mapping[str, Any], settings: Mapping[str, Any], rows: Rows) -> None:
@@ -92,6 +108,11 @@ def trainable(model: str | None = None, dataset: Data = None, config_file_list: 
     from ray import tune
 
     config, shared = shared_settings(model, dataset, config_file_list, settings)
+    if named_gpu(config, shared):
+        raise InputError(
+            "'gpu_id' does not apply to a trainable, as Ray gives each trial its GPU. Start Ray with "
+            f"ray_session(gpu={config['gpu_id']}), and ask for a GPU with ray.tune.with_resources."
+        )
     return tune.with_parameters(trial, settings=shared, rows=prepare_rows(config).without_test())
 
 
@@ -114,7 +135,7 @@ def run_all(jobs: Mapping[Path, tuple[Mapping[str, Any], Rows]]) -> Iterator[tup
     stored = {id(rows): ray.put(rows) for rows in {id(rows): rows for _, rows in jobs.values()}.values()}
     pending, remote = {}, ray.remote(max_calls=0)(_whole_run)
     for folder, (settings, rows) in jobs.items():
-        needs = job_resources(settings["threads"], settings["use_gpu"])
+        needs = job_resources(settings["threads"], wants_gpu(settings))
         pending[remote.options(num_cpus=needs["cpu"], num_gpus=needs["gpu"]).remote(settings, stored[id(rows)])] = (
             folder
         )
@@ -124,7 +145,7 @@ def run_all(jobs: Mapping[Path, tuple[Mapping[str, Any], Rows]]) -> Iterator[tup
         try:
             outcome = ray.get(ready)
         except ray.exceptions.RayError as error:
-            outcome = str(error)
+            outcome = describe(error)
         if not isinstance(outcome, str):
             for name in sorted(outcome, key=lambda name: name == "result.json"):  # It marks the run as finished.
                 with atomic(folder / name) as scratch:

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from recbole_debias.data.rows import PARTS
 from recbole_debias.evaluator import bias
+from recbole_debias.evaluator.lists import Lists
 from recbole_debias.reporting.findings import Findings, Method
 
 _STYLE: dict[Any, Any] = {
@@ -91,7 +92,7 @@ def accuracy_and_popularity(findings: Findings) -> Figure:
         scores = method.scores(findings.metric)
         spread = scores.std(ddof=1) if len(scores) > 1 else None
         axes.errorbar(
-            bias.ARP.at(method.lists, findings.k),
+            method.mean_over_seeds(bias.ARP.at, findings.k),
             scores.mean(),
             spread,
             fmt=marker,
@@ -106,16 +107,20 @@ def accuracy_and_popularity(findings: Findings) -> Figure:
 def popularity_groups(findings: Findings) -> Figure:
     order = _by_popularity(findings)
     groups = [np.isin(np.arange(len(order) + 1), items) for items in np.array_split(order, 5)]
+
+    def exposure_shares(lists: Lists) -> list[float]:
+        shown = np.r_[0, bias.exposure(lists, findings.k)]
+        return [100 * shown[group].sum() / max(shown.sum(), 1) for group in groups]
+
     figure, (recall, exposure) = _canvas(2)
     for method in _drawn(findings):
-        shown = np.r_[0, bias.exposure(method.lists, findings.k)]
         recall.plot(
             range(1, 6),
-            [bias.group_recall(method.lists, findings.k, group) for group in groups],
+            [method.mean_over_seeds(bias.group_recall, findings.k, group) for group in groups],
             "o-",
             label=method.name,
         )
-        exposure.plot(range(1, 6), [100 * shown[group].sum() / max(shown.sum(), 1) for group in groups], "o-")
+        exposure.plot(range(1, 6), method.mean_over_seeds(exposure_shares), "o-")
     for axes, label in ((recall, f"recall@{findings.k} within the group"), (exposure, "% of recommendations")):
         axes.set(xlabel="fifth of the items (1 is the most popular)", ylabel=label, xticks=range(1, 6))
     return _with_legend(figure)
@@ -125,7 +130,7 @@ def overlap_with_popular(findings: Findings) -> Figure:
     figure, [axes] = _canvas()
     for method in _drawn(findings):
         lengths = np.unique(np.linspace(1, method.lists.items.shape[1], 6).round().astype(int))
-        axes.plot(lengths, [bias.IOU.at(method.lists, k) for k in lengths], "o-", label=method.name)
+        axes.plot(lengths, [method.mean_over_seeds(bias.IOU.at, k) for k in lengths], "o-", label=method.name)
     axes.set(xlabel="list length", ylabel="IOU with the most popular items")
     axes.set_ylim(bottom=0)
     return _with_legend(figure)

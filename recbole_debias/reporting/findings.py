@@ -1,5 +1,6 @@
 """What a report is made from: the runs in a folder, grouped into the rows of the result table."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,9 @@ from recbole_debias.data.rows import Rows
 from recbole_debias.evaluator.lists import Lists
 from recbole_debias.evaluator.metrics import per_query
 from recbole_debias.model.embedding import EmbeddingModel
+from recbole_debias.outputs import recognises
 from recbole_debias.serving import Run
+from recbole_debias.trainer.run_folder import is_run_file
 from recbole_debias.trainer.study_folder import StudyFolder
 
 _MOST_MAPS = 2  # t-SNE takes seconds for each model.
@@ -19,19 +22,28 @@ _MOST_MAPS = 2  # t-SNE takes seconds for each model.
 
 @dataclass
 class Method:
-    """One model with one choice of settings, over its seeds. Lists and vectors are those of the first seed."""
+    """One model with one choice of settings, over its seeds. The vectors are those of the first seed."""
 
     name: str
     family: str
     point: dict[str, Any]
-    lists: Lists
     causes: np.ndarray | None  # [items, 2, d]
     results: list[dict[str, Any]] = field(default_factory=list)
+    lists_by_seed: list[Lists] = field(default_factory=list)
     by_user: list[np.ndarray] = field(default_factory=list)  # The headline metric, for each seed.
 
     @property
     def backbone(self) -> str | None:
         return self.results[0]["backbone"] or None
+
+    @property
+    def lists(self) -> Lists:
+        """The first seed's, for examples and for what all seeds share: the users and their test items."""
+        return self.lists_by_seed[0]
+
+    def mean_over_seeds(self, measure: Callable[..., Any], *arguments: Any) -> Any:
+        """The mean of `measure(lists, *arguments)`."""
+        return np.mean([measure(lists, *arguments) for lists in self.lists_by_seed], axis=0)
 
     def scores(self, key: str) -> np.ndarray:
         return np.array([result["test_result"][key] for result in self.results])
@@ -72,11 +84,12 @@ class Findings:
                 and len(mapped) < _MOST_MAPS
             ):
                 causes = model.backbone()[model.n_users :].detach().cpu().numpy()
-            self.methods.append(Method(name, family or name, point or {}, lists, causes))
+            self.methods.append(Method(name, family or name, point or {}, causes))
         by_user = per_query(lists, self.metric.partition("@")[0], self.k)
         assert by_user is not None
         result["test_result"].setdefault(self.metric, round(float(by_user.mean()), 4))
         self.methods[-1].results.append(result)
+        self.methods[-1].lists_by_seed.append(lists)
         self.methods[-1].by_user.append(by_user)
         return {
             "best_epoch": result["best_epoch"],
@@ -86,13 +99,20 @@ class Findings:
         }
 
 
-def gather(folder: Path) -> Findings:
+def kind_of(folder: Path) -> str:
+    """`run`, `comparison` or `search`."""
     study = StudyFolder(folder)
-    if not study.file.exists():
+    if recognises(is_run_file, folder / "run.json") or not study.file.exists():
+        return "run"
+    return str(study.read()["kind"])
+
+
+def gather(folder: Path) -> Findings:
+    if kind_of(folder) == "run":
         findings = Findings("run", pd.DataFrame())
         findings.summary = pd.DataFrame([findings.add(folder)])
         return findings
-    state = study.read()
+    state = StudyFolder(folder).read()
     return (_comparison if state["kind"] == "comparison" else _search)(folder, state)
 
 
@@ -126,6 +146,6 @@ def _search(folder: Path, state: dict[str, Any]) -> Findings:
         for number, entry in enumerate(state["entries"])
     ]
     findings = Findings("search", pd.DataFrame(table), searched=list(state["plan"]["space"]))
-    if (folder / "best" / "result.json").exists():
+    if "winner" in state and (folder / "best" / "result.json").exists():
         findings.add(folder / "best")
     return findings

@@ -6,30 +6,41 @@ from pathlib import Path
 
 import pandas as pd
 
+from recbole_debias.outputs import check_replaceable, expanded
 from recbole_debias.reporting import tables
-from recbole_debias.reporting.findings import gather
+from recbole_debias.reporting.findings import gather, kind_of
+from recbole_debias.reporting.report_files import PAGE, report_outputs, write_parts
 from recbole_debias.reporting.statistics import differences
 from recbole_debias.reporting.verdict import verdict
 from recbole_debias.storage import atomic
 
 
-def report(folder: str | os.PathLike[str], output: str | os.PathLike[str] | None = None) -> Path:
-    """Write `report.html`, `figures/` and `tables/` into `output`, or else `folder`. Returns the page's path."""
-    target = Path(output or folder).expanduser()
-    page = target if target.suffix == ".html" else target / "report.html"
-    write_report(Path(folder).expanduser(), page.parent, page.name)
+def report(
+    folder: str | os.PathLike[str], output: str | os.PathLike[str] | None = None, *, overwrite: bool = False
+) -> Path:
+    """Write `report.html`, `figures/` and `tables/` into `output`, or else `folder`. Returns the page's path.
+
+    A file that an earlier report did not write, or that was edited since, is replaced only with `overwrite`.
+    """
+    target = expanded(output or folder)
+    page = target if target.suffix == ".html" else target / PAGE
+    check_replaceable(report_outputs(kind_of(expanded(folder)), page.parent, page.name), overwrite)
+    write_report(expanded(folder), page.parent, page.name)
     return page
 
 
-def write_report(folder: Path, output: Path, page: str = "report.html") -> pd.DataFrame:
+def write_report(folder: Path, output: Path, page: str = PAGE) -> pd.DataFrame:
+    """The caller has checked `report_outputs`."""
     import jinja2
 
     from recbole_debias.reporting import figures
 
     findings = gather(folder)
-    if findings.kind != "run":
-        tables.write_csv(output / "summary.csv", findings.summary)
+    if findings.kind != "run" and len(findings.summary):
+        with atomic(output / "summary.csv") as scratch:
+            scratch.write_bytes(tables.as_csv(findings.summary))
     found, shown, images = differences(findings), {}, {}
+    files: dict[str, bytes] = {}
     if findings.methods:
         shown = {
             "split": tables.split_table(findings),
@@ -41,10 +52,10 @@ def write_report(folder: Path, output: Path, page: str = "report.html") -> pd.Da
         for name, draw in [("long-tail", figures.long_tail), *(figure[:2] for figure in figures.FIGURES)]:
             if image := figures.png(draw, findings):
                 images[name] = base64.b64encode(image).decode()
-                with atomic(output / "figures" / f"{name}.png", durable=False) as scratch:
-                    scratch.write_bytes(image)
+                files[f"figures/{name}.png"] = image
     for name, table in shown.items():
-        tables.write_all_forms(output / "tables" / name, table)
+        files |= {f"tables/{name}.{form}": content for form, content in tables.all_forms(table).items()}
+    write_parts(output, files, report_outputs(findings.kind, output, page))
     summary, lines = findings.summary, verdict(findings, found)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     html = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8")).render(

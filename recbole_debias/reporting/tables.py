@@ -1,7 +1,7 @@
 """The report's tables, and their files."""
 
+import io
 import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from recbole_debias.data.rows import Part
 from recbole_debias.reporting.findings import Findings
+from recbole_debias.reporting.latex import to_latex
 from recbole_debias.reporting.statistics import Difference
-from recbole_debias.serving.writing import write_table
-from recbole_debias.storage import atomic
+from recbole_debias.serving.writing import as_spreadsheet_text, write_delimited
 
 
 def split_table(findings: Findings) -> pd.DataFrame:
@@ -59,8 +59,10 @@ def group_tables(findings: Findings) -> dict[str, pd.DataFrame]:
     key = findings.metric if findings.metric.startswith("ndcg") else f"recall@{findings.k}"
     for method in findings.methods:
         for name, groups in method.results[0].get("test_groups", {}).items():
+            by_seed = [[group[key] for group in result["test_groups"][name]] for result in method.results]
             scores = {
-                f"{n + 1}: {group['from']} to {group['to']}": f"{group[key]:.4f}" for n, group in enumerate(groups)
+                f"{n + 1}: {group['from']} to {group['to']}": f"{score:.4f}"
+                for n, (group, score) in enumerate(zip(groups, np.mean(by_seed, 0), strict=True))
             }
             tables.setdefault(name, []).append({key: method.name, **scores})
     return {name: pd.DataFrame(lines).fillna("") for name, lines in tables.items()}
@@ -89,25 +91,22 @@ def sample_users(findings: Findings, count: int = 3, length: int = 10) -> list[d
     return samples
 
 
-def write_csv(path: Path, table: pd.DataFrame) -> None:
+def as_csv(table: pd.DataFrame) -> bytes:
     texts = (
         table.select_dtypes(object)
         .map(lambda value: None if value is None or value != value else str(value))
         .astype("string")
     )
-    write_table(path, [pa.Table.from_pandas(table.assign(**texts), preserve_index=False)])
+    safe, _ = as_spreadsheet_text(pa.Table.from_pandas(table.assign(**texts), preserve_index=False))
+    write_delimited(file := io.BytesIO(), [safe], ",")
+    return file.getvalue()
 
 
-def write_all_forms(stem: Path, table: pd.DataFrame) -> None:
+def all_forms(table: pd.DataFrame) -> dict[str, bytes]:
+    """The content of the table's files, by their endings."""
+
     def as_markdown(text: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|&])", r"\\\1", text).replace("\n", " ")
 
-    write_csv(stem.with_suffix(".csv"), table)
     markdown = table.map(as_markdown).rename(columns=as_markdown).to_markdown(index=False, disable_numparse=True)
-    latex = table.style.hide().format(escape="latex").format_index(escape="latex", axis=1).to_latex(hrules=True)
-    for suffix, text in (
-        (".md", markdown + "\n"),
-        (".tex", latex.replace("±", r"$\pm$").replace("<", "$<$").replace(">", "$>$")),
-    ):
-        with atomic(stem.with_suffix(suffix), durable=False) as scratch:
-            scratch.write_text(text, "utf-8")
+    return {"csv": as_csv(table), "md": f"{markdown}\n".encode(), "tex": to_latex(table).encode()}

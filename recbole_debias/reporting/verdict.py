@@ -39,15 +39,19 @@ def _about_the_runs(findings: Findings, differences: dict[str, Difference]) -> l
         if paired_p(np.mean(best.by_user, 0), np.mean(second.by_user, 0)) * len(others) >= LEVEL:
             lines.append(f"{second.name} is not clearly behind it, at {second.scores(metric).mean():.4f}.")
     groups: dict[str, list[str]] = {}
+    backbones = {method.name: method.backbone for method in findings.methods}
     for name, found in differences.items():
         outcome = (
             "Not clearly different from" if found.p >= LEVEL else "Better than" if found.gain > 0 else "Worse than"
         )
-        groups.setdefault(f"{outcome} {findings.baseline}", []).append(f"{name} {found.gain:+.1%}")
+        own, other = backbones[name], backbones[found.baseline]
+        baseline = f"{found.baseline}, on another backbone" if own and other and own != other else findings.baseline
+        groups.setdefault(f"{outcome} {baseline}", []).append(f"{name} {found.gain:+.1%}")
     lines += [f"{outcome}: {', '.join(names)}." for outcome, names in sorted(groups.items())]
     wanted = rows.popularity[lists.targets.indices].mean()
+    shown = best.mean_over_seeds(bias.ARP.at, findings.k)
     lines.append(
-        f"The items that {best.name} recommends have {bias.ARP.at(lists, findings.k):,.0f} training rows on average; "
+        f"The items that {best.name} recommends have {shown:,.0f} training rows on average; "
         f"those that its users liked in the test part have {wanted:,.0f}."
     )
     if findings.kind == "run":

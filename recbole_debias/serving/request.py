@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +15,7 @@ from recbole_debias.data.cleaning import like_threshold
 from recbole_debias.data.reading import read_interactions
 from recbole_debias.data.rows import PARTS, Part, Rows
 from recbole_debias.errors import InputError, nearest
+from recbole_debias.outputs import expanded
 
 logger = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ def _read_history(history: History, config: Config, rows: Rows) -> pd.DataFrame:
     if isinstance(history, Mapping):
         pairs = [(str(user), item) for user, items in history.items() for item in _as_text(items)]
         return pd.DataFrame(pairs, columns=["user", "item"]).assign(liked=True)
-    events = read_interactions(history if isinstance(history, pd.DataFrame) else Path(history), config)
+    events = read_interactions(history if isinstance(history, pd.DataFrame) else expanded(history), config)
     events = events[events["wanted"]].sort_values("time" if "time" in events else "wanted", kind="stable")
     # A few ratings do not show their scale; the run's ratings do.
     least = (

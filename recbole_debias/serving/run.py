@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,10 +22,17 @@ from recbole_debias.errors import InputError, nearest
 from recbole_debias.evaluator.lists import Lists
 from recbole_debias.evaluator.metrics import list_held_out, report
 from recbole_debias.model.embedding import EmbeddingModel
+from recbole_debias.outputs import check_replaceable, expanded
 from recbole_debias.serving.recommending import Recommender
 from recbole_debias.serving.request import EVERYTHING, History, Ids, make_request, parse_exclude, rows_of
-from recbole_debias.serving.writing import refuse_existing, write_table
-from recbole_debias.storage import atomic, read_json
+from recbole_debias.serving.writing import (
+    check_table_name,
+    is_lists_file,
+    is_metrics_file,
+    is_vectors_file,
+    write_table,
+)
+from recbole_debias.storage import atomic, write_json
 from recbole_debias.terminal import logging_to_screen
 from recbole_debias.trainer.run_folder import LOCAL, RunFolder, Stage
 from recbole_debias.trainer.trainer import build_model
@@ -68,7 +74,7 @@ class Run:
     @property
     def result(self) -> dict[str, Any]:
         """What `result.json` holds. Its scores are the measured model's."""
-        return dict(read_json(self.folder.result_file))
+        return self.folder.result()
 
     def model(self, use: str | None = None) -> tuple[Any, Rows]:
         """The `refit` model where there is one, else the `measured` one, with the rows that it was trained on."""
@@ -157,10 +163,13 @@ class Run:
         trained = np.flatnonzero(rows.activity)
         return Vectors([rows.user_ids[user] for user in trained], users[trained], rows.item_ids[1:], items[1:].copy())
 
-    def export(self, output: Folder, use: str | None = None) -> Vectors:
-        """Write `users.parquet` and `items.parquet`, each with an id and a `vector`, into the folder `output`."""
-        paths = [Path(output).expanduser() / f"{side}.parquet" for side in ("users", "items")]
-        refuse_existing(paths)
+    def export(self, output: Folder, use: str | None = None, *, overwrite: bool = False) -> Vectors:
+        """Write `users.parquet` and `items.parquet`, each with an id and a `vector`, into the folder `output`.
+
+        Files of those names that are not an earlier export are replaced only with `overwrite`.
+        """
+        paths = [expanded(output) / f"{side}.parquet" for side in ("users", "items")]
+        check_replaceable(dict.fromkeys(paths, is_vectors_file), overwrite)
         vectors = self.vectors(use)
         titles = {"title": self.rows.titles[1:]} if self.rows.titles else {}
         sides = [
@@ -179,12 +188,22 @@ def load(folder: Folder, **settings: Any) -> Run:
     return Run(folder, **settings)
 
 
-def evaluate(folder: Folder, part: str = "test", **settings: Any) -> dict[str, float]:
-    return Run(folder, **settings).evaluate(part)
+def evaluate(
+    folder: Folder, part: str = "test", *, output: Folder | None = None, overwrite: bool = False, **settings: Any
+) -> dict[str, float]:
+    """The measured model's metrics. They are also written as JSON to `output`, if it is given."""
+    if output:
+        check_replaceable({expanded(output): is_metrics_file}, overwrite)
+    metrics = Run(folder, **settings).evaluate(part)
+    if output:
+        write_json(expanded(output), metrics)
+    return metrics
 
 
-def export(folder: Folder, output: Folder, use: str | None = None, **settings: Any) -> Vectors:
-    return Run(folder, **settings).export(output, use)
+def export(
+    folder: Folder, output: Folder, use: str | None = None, *, overwrite: bool = False, **settings: Any
+) -> Vectors:
+    return Run(folder, **settings).export(output, use, overwrite=overwrite)
 
 
 def recommend(
@@ -195,17 +214,18 @@ def recommend(
     exclude: Iterable[str] | str | None = None,
     history: History | None = None,
     use: str | None = None,
+    *,
+    overwrite: bool = False,
     **settings: Any,
 ) -> None:
-    """Stream lists to a CSV, TSV or Parquet file, or to standard output. `Run.recommend` returns them instead."""
+    """Stream lists to a CSV, TSV or Parquet file, or to standard output. `Run.recommend` returns them instead.
+
+    A file that does not hold earlier lists is replaced only with `overwrite`.
+    """
     with logging_to_screen():
+        path = expanded(output) if output else None
         run = Run(folder, **settings)
-        path = Path(output).expanduser() if output else None
-        inputs = [run.config.dataset, run.config["item_file"], history]
-        if (
-            path
-            and path.exists()
-            and any(isinstance(one, str | Path) and os.path.exists(one) and path.samefile(one) for one in inputs)
-        ):
-            raise InputError(f"{path} is an input of this run. Choose another --output.")
+        if path:
+            check_table_name(path)
+            check_replaceable({path: is_lists_file}, overwrite, [run.config.dataset, run.config["item_file"], history])
         write_table(path, run.stream(users, top, exclude, history, use))

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -12,7 +11,8 @@ from recbole_debias.config import Config
 from recbole_debias.config.config import Data, Files
 from recbole_debias.data.prepare import log_split, prepare_rows
 from recbole_debias.data.rows import PARTS
-from recbole_debias.serving.writing import refuse_existing, write_delimited
+from recbole_debias.outputs import check_replaceable, expanded, unrecognisable
+from recbole_debias.serving.writing import write_delimited
 from recbole_debias.storage import atomic
 from recbole_debias.terminal import logging_to_screen
 
@@ -22,12 +22,17 @@ def split(
     output: str | os.PathLike[str],
     config_file_list: Files = None,
     config_dict: Mapping[str, Any] | None = None,
+    *,
+    overwrite: bool = False,
     **settings: Any,
 ) -> dict[str, dict[str, Any]]:
-    """Write the likes to `output/<its name>.{train,valid,test}.inter`. Returns each part's rows and entropy."""
-    folder = Path(output).expanduser()
+    """Write the likes to `output/<its name>.{train,valid,test}.inter`. Returns each part's rows and entropy.
+
+    A split looks like any other data, so files that exist are replaced only with `overwrite`.
+    """
+    folder = expanded(output)
     paths = {part: folder / f"{folder.resolve().name}.{name}.inter" for name, part in PARTS.items()}
-    refuse_existing(list(paths.values()))
+    check_replaceable(dict.fromkeys(paths.values(), unrecognisable), overwrite)
     with logging_to_screen() as set_level, ExitStack() as all_or_none:
         config = Config(None, dataset, config_file_list, {**(config_dict or {}), **settings})
         set_level(config["state"])

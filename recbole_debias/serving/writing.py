@@ -1,9 +1,11 @@
 """Tables written a block at a time, as CSV or Parquet."""
 
 import itertools
+import json
 import logging
+import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,6 +15,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from recbole_debias.errors import InputError
+from recbole_debias.outputs import head
 from recbole_debias.storage import atomic
 
 logger = logging.getLogger(__name__)
@@ -49,10 +52,15 @@ def write_delimited(file: BinaryIO, tables: Iterable[pa.Table], separator: str) 
         pyarrow.csv.write_csv(table, file, options)
 
 
+def check_table_name(path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".tsv", ".parquet"):
+        raise InputError(f"Cannot tell the format of {path}: end its name with .csv, .tsv or .parquet.")
+
+
 def write_table(path: Path | None, tables: Iterable[pa.Table]) -> None:
     """By the file's ending; CSV on standard output without a path."""
-    if path and path.suffix.lower() not in (".csv", ".tsv", ".parquet"):
-        raise InputError(f"Cannot tell the format of {path}: end its name with .csv, .tsv or .parquet.")
+    if path:
+        check_table_name(path)
     changed: list[int] = []
 
     def safe(table: pa.Table) -> pa.Table:
@@ -78,6 +86,20 @@ def write_table(path: Path | None, tables: Iterable[pa.Table]) -> None:
         )
 
 
-def refuse_existing(paths: Sequence[Path]) -> None:
-    if taken := next((path for path in paths if path.exists()), None):
-        raise InputError(f"{taken} exists already and is not overwritten. Choose another --output.")
+def is_lists_file(path: Path) -> bool:
+    if path.suffix.lower() == ".parquet":
+        columns = pyarrow.parquet.read_schema(path).names
+    else:
+        columns = re.split("[,\t]", head(path).partition("\n")[0])
+    return columns[:4] == ["user_id", "rank", "item_id", "score"]
+
+
+def is_vectors_file(path: Path) -> bool:
+    schema = pyarrow.parquet.read_schema(path)
+    return "vector" in schema.names and b"format_version" in (schema.metadata or {})
+
+
+def is_metrics_file(path: Path) -> bool:
+    """A JSON object whose keys are all like `recall@20`."""
+    metrics = json.loads(path.read_bytes()) if head(path).startswith("{") else {}
+    return bool(metrics) and all(re.fullmatch(r"\w+@\d+", key) for key in metrics)

@@ -22,7 +22,8 @@ def save_checkpoint(path: Path, trainer: "Trainer") -> None:
         if snapshot:
             tensors |= {f"{name}/{key}": tensor for key, tensor in snapshot.tensors.items()}
             notes[name] = snapshot.values
-    write_tensors(path, tensors, notes, durable=False)
+    owner = trainer.folder.owner(trainer.stage) if trainer.folder else None
+    write_tensors(path, tensors, notes, durable=False, owner=owner)
 
 
 def load_checkpoint(path: Path, trainer: "Trainer") -> None:

@@ -1,5 +1,8 @@
 """The run folder: everything needed to resume, evaluate or serve a run, wherever it is moved."""
 
+import hashlib
+import json
+import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,9 +14,15 @@ import recbole_debias
 from recbole_debias.config import Config
 from recbole_debias.data.rows import Rows
 from recbole_debias.errors import InputError
+from recbole_debias.outputs import Recogniser, check_replaceable, expanded, json_with, recognises
 from recbole_debias.storage import (
+    SCRATCH_FILES,
+    Damaged,
+    is_lock_file,
+    is_tensor_file,
     new_folder,
     read_json,
+    read_owner,
     read_tensors,
     read_versioned,
     reading,
@@ -22,9 +31,12 @@ from recbole_debias.storage import (
 )
 from recbole_debias.trainer.snapshot import Snapshot
 
-FORMAT_VERSION = 1
+logger = logging.getLogger(__name__)
+
+FORMAT_VERSION = 2  # Format 1 has no `identity` and no `checksum` in run.json, and its other files name no owner.
 
 Stage = Literal["measured", "refit"]
+_STAGES: tuple[Stage, ...] = ("measured", "refit")
 # Settings about this machine and this call. They may differ when a run is resumed or loaded.
 LOCAL = {"threads", "use_gpu", "gpu_id", "output", "checkpoint_dir", "resume", "show_progress", "state", "log_wandb"}
 # The rows themselves are compared, so it does not matter where they are read from.
@@ -36,32 +48,73 @@ def lasting(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key not in LOCAL | _PLACES}
 
 
+def _digest(content: Mapping[str, Any]) -> str:
+    """The same for any layout of the JSON and any order of its keys."""
+    as_stored = json.loads(json.dumps(content))
+    return hashlib.sha256(json.dumps(as_stored, sort_keys=True).encode()).hexdigest()
+
+
+is_run_file = json_with("format_version", "fingerprint", "settings")
+is_study_file = json_with("format_version", "kind", "plan", "entries")
+_is_result_file = json_with("format_version", "scores_of", "test_result")
+
+
 class RunFolder:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
+    """With `overwrite`, a new run may replace files that no run wrote. It never replaces another run."""
+
+    def __init__(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        self.path, self.overwrite = expanded(path), overwrite
         self.run_file, self.result_file = self.path / "run.json", self.path / "result.json"
+        self.log_file = self.path / "train.log"
 
     @classmethod
-    def of(cls, config: Config) -> Self:
+    def of(cls, config: Config, overwrite: bool = False) -> Self:
         """The folder that the settings ask for; refused at once if training there would lose something."""
-        if not config["output"]:
-            return cls(new_folder(config["checkpoint_dir"], f"{config['model']}-{config['dataset']}"))
-        folder = cls(config["output"])
+        path = config["output"] or new_folder(config["checkpoint_dir"], f"{config['model']}-{config['dataset']}")
+        folder = cls(path, overwrite)
         folder._check_free(config)
         return folder
+
+    def outputs(self) -> dict[Path, Recogniser]:
+        """Every file that a run may write."""
+        has_run = recognises(is_run_file, self.run_file)
+        outputs: dict[Path, Recogniser] = {
+            self.run_file: is_run_file,
+            self.result_file: _is_result_file,
+            self.path / "ids.json": json_with("user_ids", "item_ids", "titles"),
+            self.path / "rows.safetensors": is_tensor_file,
+            self.path / ".lock": is_lock_file,
+            self.log_file: lambda path: has_run,
+        }
+        for stage in _STAGES:
+            outputs[self.weights(stage)] = is_tensor_file
+            outputs[self.checkpoint(stage)] = lambda path: has_run or is_tensor_file(path)  # It may be damaged.
+        return outputs
 
     def _check_free(self, config: Config) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file; --output names a folder.")
-        if (self.path / "study.json").exists():
+        if recognises(is_study_file, self.path / "study.json"):
             raise InputError(f"{self.path} holds a search or a comparison. Choose another --output.")
-        if self.result_file.exists():
+        if recognises(_is_result_file, self.result_file):
             raise InputError(f"{self.path} holds a finished run, which is never overwritten. Choose another --output.")
-        if not config["resume"] and self._has_progress():
+        if config["resume"]:
+            self.check_resumable()
+        elif self._has_progress():
             raise InputError(f"{self.path} holds an unfinished run. Add --resume, or choose another --output.")
+        check_replaceable(self.outputs(), self.overwrite)
+
+    def check_resumable(self) -> None:
+        if not self.run_file.exists():
+            raise InputError(f"{self.path} holds no run to resume. Check --output, or leave out --resume to begin one.")
+        self.record()
+
+    def _learned_files(self) -> list[Path]:
+        return [path for stage in _STAGES for path in (self.weights(stage), self.checkpoint(stage))]
 
     def _has_progress(self) -> bool:
-        return any(self.weights(stage).exists() or self.checkpoint(stage).exists() for stage in ("measured", "refit"))
+        outputs = self.outputs()
+        return any(path.exists() and recognises(outputs[path], path) for path in self._learned_files())
 
     def weights(self, stage: Stage) -> Path:
         return self.path / f"{stage}.safetensors"
@@ -72,10 +125,17 @@ class RunFolder:
     def begin(self, config: Config, rows: Rows) -> None:
         """Record the settings and the rows or, when resuming, check them against the record."""
         self._check_free(config)
-        for leftover in self.path.glob(".*.partial"):
+        for leftover in self.path.glob(SCRATCH_FILES):
             leftover.unlink()
         if self._has_progress():
-            return self._check_unchanged(config, rows)
+            self._check_unchanged(config, rows)
+            self._check_checkpoints()
+            return
+        # Whatever has these names was not written by a run, and would be taken for this one's progress.
+        for path in (self.result_file, *self._learned_files()):
+            path.unlink(missing_ok=True)
+        if self.log_file.exists():
+            self.log_file.write_bytes(b"")
         write_tensors(
             self.path / "rows.safetensors", {k: torch.tensor(v) for k, v in rows.arrays().items()}, rows.method
         )
@@ -84,7 +144,36 @@ class RunFolder:
         )
         record = {"format_version": FORMAT_VERSION, "written_by": recbole_debias.__version__, "model": config["model"]}
         record |= {"dataset": config.dataset, "refit": config["refit"], "fingerprint": rows.fingerprint()}
-        write_json(self.run_file, record | {"settings": config.settings})
+        record["identity"] = _digest(
+            {"model": config["model"], "rows": record["fingerprint"], "settings": lasting(config.settings)}
+        )
+        record["settings"] = config.settings
+        write_json(self.run_file, record | {"checksum": _digest(record)})
+
+    def _check_checkpoints(self) -> None:
+        """A checkpoint is not synced to disk, so a power cut can spoil it. Training then repeats what it held."""
+        for number, stage in enumerate(_STAGES):
+            if not (path := self.checkpoint(stage)).exists():
+                continue
+            try:
+                read_tensors(path)
+            except Damaged as error:
+                logger.warning("%s. The %s model is trained again from its first epoch.", error, stage)
+                for later in _STAGES[number:]:
+                    self.checkpoint(later).unlink(missing_ok=True)
+                return
+            self._check_owner(path, stage, "Remove it to train that model again.")
+
+    def owner(self, stage: Stage) -> str | None:
+        """What this run writes into the weights and the checkpoint of a stage, to know them again."""
+        identity = self.record().get("identity")
+        return f"{stage} model of {identity}" if identity else None
+
+    def _check_owner(self, path: Path, stage: Stage, advice: str) -> None:
+        if read_owner(path) != self.owner(stage):
+            raise InputError(
+                f"{self.path} is damaged: {path.name} is not the {stage} model of the run in run.json. {advice}"
+            )
 
     def _check_unchanged(self, config: Config, rows: Rows) -> None:
         record = self.record()
@@ -98,7 +187,20 @@ class RunFolder:
     def record(self) -> dict[str, Any]:
         if not self.run_file.is_file():
             raise InputError(f"{self.path} is not a run folder, or is damaged: it has no {self.run_file.name}.")
-        return read_versioned(self.run_file, FORMAT_VERSION, ["model", "dataset", "refit", "fingerprint", "settings"])
+        record = read_versioned(self.run_file, FORMAT_VERSION, ["model", "dataset", "refit", "fingerprint", "settings"])
+        checksum = record.pop("checksum", None)
+        if (checksum or record["format_version"] > 1) and checksum != _digest(record):
+            raise InputError(
+                f"{self.run_file} is damaged: it was changed after the run wrote it. Restore the original."
+            )
+        return record
+
+    def result(self) -> dict[str, Any]:
+        self._check_finished(self.result_file)
+        result = read_versioned(self.result_file, FORMAT_VERSION, ["test_result"])
+        if result.get("identity") != self.record().get("identity"):
+            raise InputError(f"{self.path} is damaged: {self.result_file.name} is that of another run.")
+        return result
 
     def settings(self) -> dict[str, Any]:
         """The run's settings that hold on any machine, with its model and data set."""
@@ -116,17 +218,23 @@ class RunFolder:
         return rows
 
     def save_model(self, stage: Stage, snapshot: Snapshot) -> None:
-        write_tensors(self.weights(stage), snapshot.tensors, snapshot.values)
+        write_tensors(self.weights(stage), snapshot.tensors, snapshot.values, owner=self.owner(stage))
 
-    def load_model(self, stage: Stage, model: Any) -> None:
-        if not self.weights(stage).exists() and not self.result_file.exists():
+    def _check_finished(self, needed: Path) -> None:
+        if not needed.exists() and not self.result_file.exists():
             raise InputError(
                 f"The run in {self.path} has not finished. Continue it with --resume --output={self.path}."
             )
+
+    def load_model(self, stage: Stage, model: Any) -> None:
+        self._check_finished(self.weights(stage))
+        self._check_owner(self.weights(stage), stage, "Restore the original.")
         with reading(self.weights(stage)):
             Snapshot(*read_tensors(self.weights(stage))).put_into(model)
 
     def finish(self, result: dict[str, Any]) -> None:
-        write_json(self.result_file, {"format_version": FORMAT_VERSION, **result})
-        for stage in ("measured", "refit"):
+        record = self.record()  # A run that began in format 1 ends in it.
+        stamp = {key: record[key] for key in ("format_version", "identity") if key in record}
+        write_json(self.result_file, stamp | result)
+        for stage in _STAGES:
             self.checkpoint(stage).unlink(missing_ok=True)

@@ -1,6 +1,9 @@
 """What every registered model must do, on each backbone."""
 
 import functools
+import importlib
+import inspect
+import pkgutil
 
 import numpy as np
 import pandas as pd
@@ -12,19 +15,23 @@ from recbole.utils import get_model
 from torch.testing import assert_close
 
 import recbole_debias
-from recbole_debias.config.files import shipped
 from recbole_debias.data.rows import Part
 from recbole_debias.evaluator.metrics import list_held_out
+from recbole_debias.model.base import Model
 
-# The first two do not debias, and these clicks have no order. MF_IPS weights an item's negatives as it does its
-# positives, as Recbole-Debias has it, so the two cancel: it cannot pass, and docs/models.md says so.
-NOT_HELD_TO_IT = ("Vanilla", "MF", "DCRec", "MF_IPS")
+NOT_HELD_TO_IT = ("Vanilla", "MF", "DCRec")  # The first two do not debias, and these clicks have no order.
 CASES = [*ON_BACKBONES, ("PopEASE", {}), ("DCRec", {"train_batch_size": 64}), ("DTDN", {"item_prior": "ease"})]
 every_model = pytest.mark.parametrize(("model", "settings"), CASES, ids=lambda value: str(value).strip("{}"))
 
 
-def test_every_registered_model_is_here():
-    assert {model for model, _ in CASES} == set(shipped("model"))
+def test_every_model_in_the_source_has_a_case():
+    """The cases come from the files of defaults, so this looks for classes that are named as their modules."""
+    in_source = set()
+    for module in pkgutil.walk_packages(recbole_debias.model.__path__, "recbole_debias.model."):
+        for name, found in inspect.getmembers(importlib.import_module(module.name), inspect.isclass):
+            if issubclass(found, Model) and module.name.endswith(f".{name.lower()}"):
+                in_source.add(name)
+    assert {model for model, _ in CASES} == in_source
 
 
 @every_model
@@ -152,3 +159,10 @@ def recall_of(conformists):
 @pytest.mark.parametrize(("model", "settings"), [case for case in CASES if case[0] not in NOT_HELD_TO_IT], ids=str)
 def test_a_debiasing_method_beats_vanilla_where_conformity_was_planted(recall_of, model, settings):
     assert recall_of(model, **settings) > recall_of("Vanilla", backbone=settings.get("backbone", "LightGCN"))
+
+
+@pytest.mark.parametrize("backbone", ["MF", "LightGCN"])
+def test_mf_ips_beats_mf_by_its_weights_where_conformity_was_planted(recall_of, backbone):
+    weighted = recall_of("MF_IPS", backbone=backbone)
+    assert weighted > 1.1 * recall_of("MF", backbone=backbone)
+    assert weighted > 1.1 * recall_of("MF_IPS", backbone=backbone, eta=0)

@@ -262,13 +262,23 @@ def test_the_item_prior_adds_standard_scores(clicks):
     )
 
 
-def test_pointwise_methods():
+def test_mf():
     assert terms(tiny("MF", [1], [3, 0.5]), (1, 1, 2)) == pytest.approx({"squared error": (4 + 0.25) / 2})
+
+
+def test_mf_ips():
+    """Over the 15 training rows, 1 / θ sums to 32 by item and by user alike."""
     by_item, by_user = (
         tiny("MF_IPS", [1, 1], [3, 0.5], eta=1, min_propensity=0, pscore_method=by) for by in ("item", "user")
     )
-    assert terms(by_item, (1, 1, 2)) == pytest.approx({"squared error": (4 * 8 + 0.25 * 4) / 2})
-    assert terms(by_user, (2, 1, 2)) == pytest.approx({"squared error": (4 + 0.25) / 2 / 0.75})
+    assert terms(by_item, (1, 1, 2)) == pytest.approx({"squared error": (4 * 8 * 15 / 32 + 0.25) / 2})
+    assert terms(by_user, (2, 1, 2)) == pytest.approx({"squared error": (4 + 0.25) / 2 / 0.75 * 15 / 32})
+
+
+def test_mf_ips_without_its_weights_is_mf(clicks):
+    same = {"epochs": 1, "decay_per_row": 1, "train_neg_sample_args.sample_num": 2}
+    plain, unweighted = trained("MF", clicks, **same)[0].model, trained("MF_IPS", clicks, eta=0, **same)[0].model
+    assert_close(plain.state_dict(), unweighted.state_dict())
 
 
 def test_naive_bayes_propensities_need_a_random_sample(clicks):
@@ -286,14 +296,30 @@ def test_naive_bayes_propensities_need_a_random_sample(clicks):
     assert sorted(set(model.theta.tolist())) == pytest.approx([0.8 / 1.5, 1])
 
 
-def test_rel_mf():
-    """θ = 0.5 and s = ln 3 for the positive; s = 0 for the negative."""
-    vectors, settings = ([1], [0, 0, math.log(3)]), {"eta": 1, "min_propensity": 0}
-    assert terms(tiny("REL_MF", *vectors, **settings), (1, 3, 1)) == pytest.approx({"relevance": (-0.4375 + 0.25) / 2})
-    expected = (2 * math.log(4 / 3) - math.log(4) + math.log(2)) / 2
-    assert terms(tiny("REL_MF", *vectors, loss_choice=0, **settings), (1, 3, 1)) == pytest.approx(
-        {"relevance": expected}, abs=1e-6
-    )
+@pytest.mark.parametrize(
+    ("loss_choice", "error"), [(0, lambda chance: -np.log(chance)), (1, lambda chance: (1 - chance) ** 2)]
+)
+def test_rel_mf_over_all_negatives_is_the_papers_sum_over_all_pairs(loss_choice, error):
+    clicked = np.array([[1, 1, 1, 0], [0, 1, 1, 0], [0, 0, 1, 0], [0, 0, 1, 1]] + 4 * [[0, 0, 1, 0]])
+    train = [(1 + user, "abcd"[item]) for user, item in np.argwhere(clicked)]
+    users, items = np.linspace(-1, 2, 8), np.array([0.5, -1, 2, 1])
+    settings = {"eta": 1, "min_propensity": 0, "loss_choice": loss_choice}
+    model = tiny("REL_MF", users.tolist(), items.tolist(), train, **settings)
+
+    total = 0
+    for user, item in np.argwhere(clicked):
+        triples = [(1 + user, 1 + item, 1 + other) for other in np.flatnonzero(clicked[user] == 0)]
+        total += terms(model, *triples)["relevance"]
+    relevance = clicked / (clicked.sum(0) / 8)
+    chance = 1 / (1 + np.exp(-np.outer(users, items) - np.log(relevance.mean())))
+    expected = (relevance * error(chance) + (1 - relevance) * error(1 - chance)).sum()
+    assert total == pytest.approx(expected / (2 * relevance.sum() / clicked.sum()), rel=1e-5)
+
+
+def test_rel_mfs_score_of_zero_is_the_average_relevance(clicks):
+    model = build("REL_MF", clicks, eta=0)[0].model
+    trained_users = model.rows.train.toarray()[model.rows.activity > 0, 1:]
+    assert math.exp(model.offset) == pytest.approx(trained_users.mean())
 
 
 def test_pda():
@@ -325,7 +351,6 @@ def test_train_batch_size_counts_positives_times_negatives(clicks):
     [
         {"learner": "dense_adam"},
         {"learner": "rmsprop"},
-        {"clip_grad_norm": {"max_norm": 0.01}},
         {"average_epochs": 0},
         {"shuffle": False},
     ],
@@ -333,6 +358,27 @@ def test_train_batch_size_counts_positives_times_negatives(clicks):
 )
 def test_training_settings_take_effect(clicks, change):
     assert not same_weights(*(trained("Vanilla", clicks, epochs=1, **settings)[0].model for settings in ({}, change)))
+
+
+def test_clipping_sets_the_length_of_a_plain_step(clicks):
+    one_step = {"learner": "sgd", "learning_rate": 1, "weight_decay": 0, "epochs": 1, "steps_per_epoch": 1}
+
+    def length(**settings):
+        before = build("Vanilla", clicks, **one_step, **settings)[0].model.backbone.table
+        return (trained("Vanilla", clicks, **one_step, **settings)[0].model.backbone.table - before).norm().item()
+
+    half = length() / 2
+    assert length(clip_grad_norm={"max_norm": half}) == pytest.approx(half, rel=0.01)
+
+
+@pytest.mark.parametrize("backbone", ["MF", "LightGCN"])
+def test_clipping_reaches_our_own_adam(clicks, backbone):
+    """Both runs clip, as clipping by any bound also makes MF's steps dense."""
+    tight, loose = (
+        trained("Vanilla", clicks, epochs=1, backbone=backbone, clip_grad_norm={"max_norm": bound})[0].model
+        for bound in (1e-4, 1e4)
+    )
+    assert not same_weights(tight, loose)
 
 
 def test_the_rate_is_cut_on_a_plateau(clicks):

@@ -1,4 +1,5 @@
 extends: [recipe, ease]
+train_neg_sample_args: {sample_num: 4}
 pscore_method: item
 eta: 1.0
 min_propensity: 0.01

@@ -1,8 +1,7 @@
 extends: [recipe, cosine, ease]
+train_neg_sample_args: {sample_num: 4}
 pscore_method: item
-eta: 0.5
+eta: 0.75
 min_propensity: 0.01
 loss_choice: 1
 reg_weight: 0.0
-per_backbone:
-  MF: {cosine_scale: 4}

@@ -1,5 +1,12 @@
-"""Recbole-Debias's `MF_IPS`, an implicit form of Schnabel et al., ICML 2016: L = mean (s - y)² / θ."""
+"""`MF`'s squared error with inverse propensity scoring: an implicit form of Schnabel et al., ICML 2016.
 
+L = mean w (s - y)², where a positive's w is 1 / θ, scaled to a mean of 1 over the training rows, and a negative's is 1.
+
+Negatives are drawn by us, not observed, so an item's θ says nothing of them. Recbole-Debias divides them by it too,
+which cancels the correction: all of an item's terms grow alike, and its best scores stay where they were.
+"""
+
+import torch
 from torch import Tensor
 
 from recbole_debias.model.embedding import Batch
@@ -12,4 +19,8 @@ class MF_IPS(PropensityModel):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         [scores] = batch.scores()
-        return {"squared error": ((scores - labels(scores)).square() / self.propensity(batch)).mean()}
+        errors = (scores - labels(scores)).square()
+        weights = self.inverse_propensity(batch) / self.mean_inverse_propensity
+        if self.config["pscore_method"] == "user":  # A user's negatives come with their rows, so they share that θ.
+            return {"squared error": (weights * errors).mean()}
+        return {"squared error": torch.cat([weights * errors[:1], errors[1:]]).mean()}

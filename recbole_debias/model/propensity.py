@@ -3,7 +3,6 @@
 from typing import Literal
 
 import numpy as np
-import torch
 from pydantic import Field
 from torch import Tensor
 
@@ -26,19 +25,20 @@ class PropensityModel(EmbeddingModel):
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
         method, rows = config["pscore_method"], self.rows
-        chance = (
-            _naive_bayes(rows)
-            if method == "nb"
-            else np.maximum(rows.popularity if method == "item" else rows.activity, 1)
-        )
-        self.constant("theta", np.maximum((chance / chance.max()) ** config["eta"], config["min_propensity"]))
-
-    def propensity(self, batch: Batch) -> Tensor:
-        """θ for scores `[1 + M, B]`. A sampled negative has no rating, so under `nb` it is not reweighted."""
-        method = self.config["pscore_method"]
         if method == "nb":
-            return torch.cat([self.theta[batch.interaction[ROW]][None], self.theta.new_ones(batch.items[1:].shape)])
-        return self.theta[batch.item_ids if method == "item" else batch.interaction[self.USER_ID]]
+            chance = _naive_bayes(rows)
+            rows_with_each = np.ones(len(chance))
+        else:
+            rows_with_each = rows.popularity if method == "item" else rows.activity
+            chance = np.maximum(rows_with_each, 1)
+        theta = np.maximum((chance / chance.max()) ** config["eta"], config["min_propensity"])
+        self.constant("theta", theta)
+        self.mean_inverse_propensity = float(np.average(1 / theta, weights=rows_with_each))  # Over training rows.
+
+    def inverse_propensity(self, batch: Batch) -> Tensor:
+        """1 / θ of each positive, shape `[B]`."""
+        field = {"item": self.ITEM_ID, "user": self.USER_ID, "nb": ROW}[self.config["pscore_method"]]
+        return 1 / self.theta[batch.interaction[field]]
 
 
 def _naive_bayes(rows: Rows) -> np.ndarray:

@@ -1,13 +1,25 @@
-"""Rel-MF: Saito et al., WSDM 2020. L = mean [ (y / θ) δ1 + (1 - y / θ) δ0 ], with no biases."""
+"""Rel-MF: Saito et al., WSDM 2020. L = Σ (y / θ) δ1 + (1 - y / θ) δ0 over all pairs of a user and an item.
 
+The best σ(s) for a pair is its chance of a click over θ. That holds only if unclicked pairs keep their true share of
+the sum. Batches that are half clicks, as in the authors' code, inflate the chance of a click; wherever the ratio then
+passes 1, scores only saturate. So each negative, drawn evenly, counts for all the unclicked pairs that it stands for.
+
+Nearly all pairs are then irrelevant, which vectors without biases are slow to learn. One constant is added to every
+logit, so that a score of 0 means the average relevance. It does not change a ranking.
+"""
+
+import math
 from typing import Literal
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
 
+from recbole_debias.config import Config
+from recbole_debias.data import Dataset
 from recbole_debias.model.embedding import Batch, NormWeight
-from recbole_debias.model.losses import labels, log_loss
+from recbole_debias.model.losses import log_loss
 from recbole_debias.model.propensity import PropensityModel, PropensitySettings
 
 
@@ -18,12 +30,24 @@ class REL_MF(PropensityModel):
         )
         reg_weight: NormWeight
 
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        clicks, n_items = self.rows.activity, self.n_items - 1
+        self.constant("unclicked_per_click", (n_items - clicks) / np.maximum(clicks, 1))
+        click_rate = clicks.sum() / (np.count_nonzero(clicks) * n_items)
+        self.offset = math.log(click_rate * self.mean_inverse_propensity)
+
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         [scores] = batch.scores()
-        if self.config["loss_choice"] == 0:
-            if_liked, if_not = log_loss(scores), log_loss(-scores)
-        else:
-            if_liked, if_not = torch.sigmoid(-scores).square(), torch.sigmoid(scores).square()
-        relevance = labels(scores) / self.propensity(batch)
-        terms = {"relevance": (relevance * if_liked + (1 - relevance) * if_not).mean()}
+        logits = scores + self.offset
+        if_liked, if_not = self._error(logits[0]), self._error(-logits)
+        relevance = self.inverse_propensity(batch)
+        clicked = relevance * if_liked + (1 - relevance) * if_not[0]
+        unclicked = self.unclicked_per_click[batch.interaction[self.USER_ID]] * if_not[1:].mean(0)
+        # The divisor keeps the loss near the size of other methods', for which the recipe's weight decay is set.
+        terms = {"relevance": (clicked + unclicked).mean() / (2 * self.mean_inverse_propensity)}
         return terms | self.norm_term(batch)
+
+    def _error(self, logits: Tensor) -> Tensor:
+        """δ1 of the logits; δ0 is δ1 of their opposites."""
+        return log_loss(logits) if self.config["loss_choice"] == 0 else torch.sigmoid(-logits).square()

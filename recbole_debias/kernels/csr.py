@@ -23,6 +23,11 @@ class Csr(NamedTuple):
             np.ascontiguousarray(matrix.data, np.float32),
         )
 
+    def to_scipy(self, n_rows: int, n_columns: int) -> csr_array:
+        # SciPy widens the columns to the type of the starts, which would double their memory.
+        starts = self.starts.astype(np.int32) if len(self.values) < 2**31 else self.starts
+        return csr_array((self.values, self.columns.view(np.int32), starts), shape=(n_rows, n_columns))
+
 
 def dense_product(left: Csr, right: Csr, n_columns: int) -> np.ndarray:
     """`left @ right` as a new float32 array."""

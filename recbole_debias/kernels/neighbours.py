@@ -4,6 +4,7 @@ G = XᵀWX is the Gram matrix of the items. It is never held whole: a row is sum
 (WX) when it is needed. Any order of items is right, and the most popular first is fastest.
 """
 
+import itertools
 import math
 
 import numpy as np
@@ -22,7 +23,7 @@ def nearest_items(by_item: Csr, by_user: Csr, scale: np.ndarray, most: np.ndarra
     starts = np.concatenate([[0], np.cumsum(most, dtype=np.int64)])
     nearest = Csr(starts, np.zeros(starts[-1], np.uint32), np.zeros(starts[-1], np.float32))
     _nearest_items(by_item, by_user, scale.astype(np.float32), nearest, threads())
-    matrix = csr_array((nearest.values, nearest.columns.view(np.int32), starts), shape=(len(most), len(most)))
+    matrix = nearest.to_scipy(len(most), len(most))
     matrix.eliminate_zeros()
     matrix.sort_indices()
     return matrix
@@ -40,7 +41,7 @@ def regress_on_nearest(by_item: Csr, by_user: Csr, nearest: csr_array, ridge: np
     offsets = np.concatenate([[0], ends])
     triangles = np.empty(np.diff(offsets[cuts]).max(initial=0), np.float32)
     weights, ridge = np.empty(nearest.nnz, np.float32), ridge.astype(np.float32)
-    for first, last in zip(cuts[:-1], cuts[1:], strict=True):
+    for first, last in itertools.pairwise(cuts):
         part = nearest[first:last]
         systems, places = Csr.of(part), offsets[first:last] - offsets[first]
         _fill_triangles(by_item, by_user, systems, Csr.of(part.T.tocsr()), places, triangles, threads())

@@ -1,10 +1,12 @@
-"""EASE (Steck, WWW 2019) with a popularity discount: the `PopEASE` model, and the item prior of the others.
+"""EASE with a popularity discount: the `PopEASE` model, and the item prior of the others.
 
-X' = diag(count^-e) X;   P = (X'ᵀX' + λI)^-1;   B = -P / diag(P) by column, with a zero diagonal
-score = (X B)_ui · max(p_i, 1)^-a
+score = (X B)_ui · max(p_i, 1)^-a, with the links B of `item_links.py`
 """
 
-from collections.abc import Callable
+import functools
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -15,79 +17,147 @@ from torch import Tensor
 from recbole_debias.config import Config
 from recbole_debias.config.schema import Candidates, Group, Share
 from recbole_debias.data.rows import Rows
-from recbole_debias.errors import InputError, require_memory
-from recbole_debias.kernels.sparse import SparseMatrix
-from recbole_debias.model.base import Choices, Judge, grid
+from recbole_debias.model.base import Choices, Judge
+from recbole_debias.model.item_links import DenseSolver, Links, LinkSolver, SparseSolver, solver_class
+from recbole_debias.model.ladder import Ladder
 
-_COPIES = 4  # The Gram matrix, its factor, its inverse and a transposed copy.
+_REGS = [digit * 10.0**power for power in range(7) for digit in (1, 3)]
+_DISCOUNTS = Ladder([step / 20 for step in range(41)], first=[0.0, 0.25, 0.5, 0.75, 1.0], reach=2)
+_STORED = "links/"  # Begins the names of what a model's state holds of the links.
+
+CandidatesOrAuto = Literal["auto"] | Candidates
 
 
 class EaseSettings(Group):
-    ease_reg: Candidates = Field(description="PopEASE's λ: candidates.")
-    ease_discount: Candidates = Field(description="PopEASE's exponent of the popularity discount: candidates.")
+    ease_reg: CandidatesOrAuto = Field(description="PopEASE's λ: candidates, or `auto` to search from 1 upwards.")
+    ease_discount: CandidatesOrAuto = Field(
+        description="PopEASE's exponent of the popularity discount: candidates, or `auto` to search from 0 to 2."
+    )
     ease_user_exponent: Share = Field(description="A user's row is scaled by their count to minus this power.")
 
 
+class _Solved(NamedTuple):
+    reg: float
+    links: Links
+    of_trained_users: Callable[[Tensor], Tensor]  # A block of user ids to their scores before the discount.
+
+
 class ItemLinks:
+    """The links of one model: chosen on validation, solved when first needed, and stored once training is over."""
+
     def __init__(self, config: Config, rows: Rows) -> None:
-        n_items = rows.shape[1]
-        require_memory(
-            _COPIES * 4 * n_items**2,
-            f"PopEASE's item-by-item matrix for {n_items - 1:,} items",
-            "Drop rare items with item_inter_num_interval, or use an embedding model without the item prior.",
-        )
         self.config, self.rows, self.device = config, rows, config["device"]
         self.counts = torch.from_numpy(np.maximum(rows.popularity, 1)).to(self.device, torch.float32)
-        self._gram: Tensor | None = None
-        self._links: tuple[float, Tensor] | None = None
-        self._last: tuple[Tensor, Tensor, Tensor] | None = None
+        self._form = solver_class(rows.shape[1])
+        self._solver: LinkSolver | None = None
+        self._solved: _Solved | None = None
+        self._is_final = False
+
+    @property
+    def regs(self) -> Ladder:
+        given = self.config["ease_reg"]
+        return Ladder(_REGS, first=[self._form.usual_reg]) if given == "auto" else Ladder.trying_all(given)
+
+    @property
+    def discounts(self) -> Ladder:
+        given = self.config["ease_discount"]
+        return _DISCOUNTS if given == "auto" else Ladder.trying_all(given)
 
     def first_choices(self) -> Choices:
-        return {name: self.config[name][0] for name in ("ease_reg", "ease_discount")}
+        return {"ease_reg": self.regs.first[0], "ease_discount": self.discounts.first[0]}
 
     def choose(self, judge: Judge) -> Choices:
-        """λ and a interact, so every pair is tried; one λ at a time, to hold one matrix at a time."""
-        groups = [
-            grid({"ease_reg": [reg], "ease_discount": self.config["ease_discount"]}) for reg in self.config["ease_reg"]
-        ]
-        scored = [pair for group in groups for pair in zip(judge(group), group, strict=True)]
-        return max(scored, key=lambda pair: pair[0])[1]
+        """λ and the discount interact, so each λ is judged at its own best discount, sought near the best so far."""
+        discounts, best_score = self.discounts, -np.inf
+        best_choices, best_solved = self.first_choices(), None
 
-    def _gram_matrix(self) -> Tensor:
-        if self._gram is None:
-            train, activity = self.rows.train, self.rows.activity
-            weighted = train.copy()
-            weighted.data = np.repeat(
-                np.maximum(activity, 1) ** (-2.0 * self.config["ease_user_exponent"]), activity
-            ).astype(np.float32)
-            by_item = train.T.tocsr()
-            self._gram = torch.empty(len(self.counts), len(self.counts), device=self.device)
-            for start in range(0, len(self.counts), 1024):
-                self._gram[start : start + 1024] = torch.from_numpy(
-                    (by_item[start : start + 1024] @ weighted).toarray()
-                )
-        return self._gram
+        def score_of(reg: float) -> float:
+            nonlocal discounts, best_score, best_choices, best_solved
+            discount, score = discounts.climb(
+                lambda values: self.judge_at(reg, judge, [{"ease_discount": value} for value in values])
+            )
+            if score > best_score:
+                best_score, best_solved = score, self._solved
+                best_choices = {"ease_reg": reg, "ease_discount": discount}
+                discounts = discounts.around(discount)
+            return score
 
-    def links(self, reg: float) -> Tensor:
-        if self._links is None or self._links[0] != reg:
-            self._links = self._last = None
-            matrix = self._gram_matrix().clone()
-            matrix.diagonal().add_(reg)
-            matrix, failed = torch.linalg.cholesky_ex(matrix)
-            if failed:
-                raise InputError(f"Bad value {reg:g} for 'ease_reg': it is too small to make the matrix invertible.")
-            matrix = torch.cholesky_inverse(matrix).contiguous()
-            self._links = reg, matrix.div_(-matrix.diagonal()).fill_diagonal_(0)
-        return self._links[1]
+        self.regs.climb_one_by_one(score_of)
+        self._solved = best_solved
+        return best_choices
+
+    def choose_beside_model(self, judge: Judge, weights: Sequence[float]) -> Choices:
+        """The prior is first tuned alone. Then the model's weight and the discount take turns, as both debias."""
+        alone = self.choose(lambda group: judge([choices | {"prior_weight": 0} for choices in group]))
+        reg, discount = alone["ease_reg"], alone["ease_discount"]
+        scores: dict[tuple[float, float], float] = {}
+
+        def scores_of(discounts: Sequence[float], weights: Sequence[float]) -> list[float]:
+            pairs = list(itertools.product(discounts, weights))
+            if untried := [pair for pair in pairs if pair not in scores]:
+                candidates = [{"ease_discount": a, "prior_weight": k} for a, k in untried]
+                scores.update(zip(untried, self.judge_at(reg, judge, candidates), strict=True))
+            return [scores[pair] for pair in pairs]
+
+        weight_ladder = Ladder(sorted(weights), first=weights)
+        while True:  # Each turn but the last raises the score.
+            weight, before = weight_ladder.climb(functools.partial(scores_of, [discount]))
+            discount, after = self.discounts.around(discount).climb(functools.partial(scores_of, weights=[weight]))
+            if not after > before:
+                return {"ease_reg": reg, "ease_discount": discount, "prior_weight": weight}
+            weight_ladder = weight_ladder.around(weight)
+
+    def judge_at(self, reg: float, judge: Judge, candidates: list[Choices]) -> list[float]:
+        """The scores of candidates that share a λ. They are ranked block by block, so they share each product too."""
+        solved = self._solve(reg)
+        self._solved = solved._replace(of_trained_users=functools.lru_cache(maxsize=1)(solved.of_trained_users))
+        try:
+            return judge([{"ease_reg": reg} | choices for choices in candidates])
+        finally:
+            self._solved = solved
 
     def score_users(self, choices: Choices, histories: csr_array | None) -> Callable[[Tensor], Tensor]:
-        links, discount = self.links(choices["ease_reg"]), self.counts ** -choices["ease_discount"]
-        known = self.rows.train if histories is None else histories
+        solved, discount = self._solve(choices["ease_reg"]), self.counts ** -choices["ease_discount"]
+        if histories is None:
+            return lambda users: solved.of_trained_users(users) * discount
+        return lambda users: _scores(solved.links, histories, users).mul_(discount)
 
-        def score(users: Tensor) -> Tensor:
-            # A search asks for the same block once for each candidate.
-            if self._last is None or self._last[0] is not users or self._last[1] is not links or histories is not None:
-                self._last = users, links, SparseMatrix(known[users.cpu().numpy()], self.device).multiply(links)
-            return self._last[2] * discount
+    def finish(self, choices: Choices) -> None:
+        """From now on the state holds the links of these choices. Before, they would weigh on every checkpoint."""
+        self._solve(choices["ease_reg"])
+        self._solver, self._is_final = None, True
 
-        return score
+    def state(self) -> dict[str, Any]:
+        """Tensors and plain values, for a model's `other_parameter`."""
+        state: dict[str, Any] = {"is_sparse": self._form is SparseSolver}
+        if self._is_final and self._solved:
+            state |= {"reg": self._solved.reg, **self._solved.links.tensors()}
+        return {_STORED + name: value for name, value in state.items()}
+
+    def load_state(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        """Take what `state` gave out of a model's other parameters, and return the rest."""
+        state = {name.removeprefix(_STORED): value for name, value in parameters.items() if name.startswith(_STORED)}
+        form = SparseSolver if state.get("is_sparse") else DenseSolver  # Format 1 names no form, and is always dense.
+        if form is not self._form:
+            self._form, self._solver, self._solved = form, None, None
+        self._is_final = "reg" in state
+        if self._is_final:
+            self._keep(state["reg"], form.links_class.from_tensors(state, self.rows.shape[1], self.device))
+        return {name: value for name, value in parameters.items() if not name.startswith(_STORED)}
+
+    def _solve(self, reg: float) -> _Solved:
+        solved = self._solved  # Read once: another thread may replace it.
+        if solved and solved.reg == reg:
+            return solved
+        self._solved = solved = None  # Freed before the next is made.
+        solver = self._solver or self._form(self.rows.train, self.config["ease_user_exponent"], self.device)
+        self._solver = solver
+        return self._keep(reg, solver.solve(reg))
+
+    def _keep(self, reg: float, links: Links) -> _Solved:
+        self._solved = solved = _Solved(reg, links, functools.partial(_scores, links, self.rows.train))
+        return solved
+
+
+def _scores(links: Links, histories: csr_array, users: Tensor) -> Tensor:
+    return links.scores(histories[users.cpu().numpy()])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -20,7 +20,7 @@ from recbole_debias.kernels.gather_dot import gather_dot
 from recbole_debias.kernels.products import all_products
 from recbole_debias.kernels.sparse import SparseMatrix
 from recbole_debias.model.backbones import BACKBONES
-from recbole_debias.model.base import Choices, GeneralModel, Judge, best_of, grid
+from recbole_debias.model.base import Choices, GeneralModel, Judge
 from recbole_debias.model.ease import EaseSettings, ItemLinks
 from recbole_debias.model.losses import at
 
@@ -167,12 +167,19 @@ class EmbeddingModel(GeneralModel):
         return (lambda ids: _standard(prior(ids)).add_(_standard(own(ids)), alpha=weight)) if weight else prior
 
     def choose_after_training(self, judge: Judge) -> None:
-        """The prior is first tuned alone. Its discount is then chosen again with k, as the model debiases too."""
         if self.prior is not None:
-            alone = self.prior.choose(lambda group: judge([choices | {"prior_weight": 0} for choices in group]))
-            discounts = sorted(self.config["ease_discount"], key=lambda value: abs(value - alone["ease_discount"]))
-            options = {"ease_discount": discounts[:5], "prior_weight": self.config["prior_weight"]}
-            self.choices = self.choices | best_of([alone | choices for choices in grid(options)], judge)
+            self.choices = self.choices | self.prior.choose_beside_model(judge, self.config["prior_weight"])
+        self.finish_training()
+
+    def finish_training(self) -> None:
+        if self.prior is not None and "prior_weight" in self.choices:
+            self.prior.finish(self.choices)
+
+    def other_parameter(self) -> dict[str, Any]:
+        return dict(super().other_parameter()) | (self.prior.state() if self.prior else {})
+
+    def load_other_parameter(self, para: dict[str, Any] | None) -> None:
+        super().load_other_parameter(self.prior.load_state(para) if self.prior and para is not None else para)
 
 
 def _standard(scores: Tensor) -> Tensor:

@@ -6,7 +6,8 @@ dense     P = (G + λI)^-1;   B_ij = -P_ij / P_jj
 sparse    (G_NN + diag(λ + d G_ii)) B_Nj = G_Nj, where N holds the items with the highest G_ij / sqrt(G_ii + 2)
 """
 
-from typing import ClassVar
+from collections.abc import Mapping
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -18,13 +19,14 @@ from recbole_debias.kernels.csr import Csr, dense_product
 from recbole_debias.kernels.neighbours import nearest_items, regress_on_nearest
 from recbole_debias.kernels.sparse import SparseMatrix
 
-MOST_DENSE_ITEMS = 6000
+# Here a dense solve takes 1.5 s on one core, three times a sparse one, and is about 1% more accurate.
+MOST_DENSE_ITEMS = 5000
 _DENSE_COPIES = 4  # The Gram matrix, the best links so far, and a factor with its inverse.
 
-_MOST_NEIGHBOURS = 150
-_NEIGHBOURS_A_ROW = 30  # A rare item has fewer, which bounds the links by the number of rows.
+_MOST_NEIGHBOURS = 300
+_NEIGHBOURS_A_ROW = 15  # A rare item has fewer, which bounds the links by the number of rows.
 _SHRINKAGE = 2.0  # Keeps a single shared user from making a rare item everyone's nearest.
-_RIDGE_BY_COUNT = 0.5  # d
+_RIDGE_BY_COUNT = 0.25  # d
 _LONGEST_HISTORY = 1000
 
 
@@ -36,6 +38,15 @@ class DenseLinks:
         """A new float32 tensor `[histories, items]`. A history's entries may be any weights."""
         return SparseMatrix(histories, self.matrix.device).multiply(self.matrix)
 
+    def tensors(self) -> dict[str, Tensor]:
+        return {"matrix": self.matrix}
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, Tensor], n_items: int, device: torch.device) -> Self:
+        if tensors["matrix"].shape != (n_items, n_items):
+            raise ValueError("its links are for another number of items")
+        return cls(tensors["matrix"].to(device))
+
 
 class SparseLinks:
     def __init__(self, matrix: Csr, device: torch.device) -> None:
@@ -46,6 +57,18 @@ class SparseLinks:
         n_items = len(self.matrix.starts) - 1
         return torch.from_numpy(dense_product(Csr.of(histories), self.matrix, n_items)).to(self.device)
 
+    def tensors(self) -> dict[str, Tensor]:
+        starts, columns, values = self.matrix
+        arrays = {"starts": starts, "columns": columns.view(np.int32), "values": values}
+        return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, Tensor], n_items: int, device: torch.device) -> Self:
+        values, columns, starts = (tensors[name].cpu().numpy() for name in ("values", "columns", "starts"))
+        matrix = Csr(starts, columns, values).to_scipy(n_items, n_items)
+        matrix.check_format(full_check=True)  # The kernel checks no bounds.
+        return cls(Csr.of(matrix), device)
+
 
 Links = DenseLinks | SparseLinks
 
@@ -53,6 +76,8 @@ Links = DenseLinks | SparseLinks
 class DenseSolver:
     """EASE itself. The Gram matrix is shared between values of λ."""
 
+    links_class = DenseLinks
+    usual_reg = 100.0
     regs: ClassVar[tuple[float, ...]] = (100.0, 300.0, 1000.0)  # Values of λ that suit most data.
 
     def __init__(self, train: csr_array, user_exponent: float, device: torch.device) -> None:
@@ -79,7 +104,9 @@ class DenseSolver:
 class SparseSolver:
     """Each item is regressed on its nearest items alone. Those are shared between values of λ."""
 
-    regs: ClassVar[tuple[float, ...]] = (10.0, 30.0, 100.0)  # Values of λ that suit most data.
+    links_class = SparseLinks
+    usual_reg = 30.0
+    regs: ClassVar[tuple[float, ...]] = (30.0, 100.0, 1000.0)  # Values of λ that suit most data.
 
     def __init__(self, train: csr_array, user_exponent: float, device: torch.device) -> None:
         self.device = device
@@ -103,10 +130,13 @@ class SparseSolver:
 LinkSolver = DenseSolver | SparseSolver
 
 
+def solver_class(n_items: int) -> type[DenseSolver] | type[SparseSolver]:
+    return DenseSolver if n_items <= MOST_DENSE_ITEMS else SparseSolver
+
+
 def link_solver(train: csr_array, user_exponent: float, device: torch.device) -> LinkSolver:
     """The solver that suits the catalogue's size, for the users × items matrix `train`, whose entries are positive."""
-    solver = DenseSolver if train.shape[1] <= MOST_DENSE_ITEMS else SparseSolver
-    return solver(train, user_exponent, device)
+    return solver_class(train.shape[1])(train, user_exponent, device)
 
 
 def _weighted(train: csr_array, user_exponent: float) -> csr_array:

@@ -1,6 +1,7 @@
 """PopEASE: a closed-form control that is hard to beat. See `ease.py` for the formulas."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from recbole.data.interaction import Interaction
@@ -29,6 +30,18 @@ class PopEASE(GeneralModel):
 
     def choose_each_epoch(self, judge: Judge) -> None:
         self.choices = self.links.choose(judge)
+
+    def choose_after_training(self, judge: Judge) -> None:
+        self.finish_training()
+
+    def finish_training(self) -> None:
+        self.links.finish(self.choices)
+
+    def other_parameter(self) -> dict[str, Any]:
+        return dict(super().other_parameter()) | self.links.state()
+
+    def load_other_parameter(self, para: dict[str, Any] | None) -> None:
+        super().load_other_parameter(para and self.links.load_state(para))
 
     def score_users(self, choices: Choices, histories: csr_array | None) -> Callable[[Tensor], Tensor]:
         return self.links.score_users(choices, histories)

@@ -109,6 +109,16 @@ def test_a_crawler_costs_work_and_memory_in_proportion_to_its_rows():
     assert scores[1].argmax() < 200
 
 
+def test_a_list_that_runs_out_of_links_goes_on_by_popularity(clicks, monkeypatch):
+    monkeypatch.setattr(item_links, "MOST_DENSE_ITEMS", 10)
+    model = build("PopEASE", clicks)[0].model
+    scores = model.score_users(model.choices, None)(torch.tensor([1]))[0].numpy()
+    is_unlinked = np.abs(scores) < 1e-12
+    popularity = np.maximum(model.rows.popularity, 1)[is_unlinked]
+    assert len(set(popularity)) > 3
+    assert (np.diff(popularity[np.argsort(scores[is_unlinked], kind="stable")]) >= 0).all()
+
+
 def hill(reg, discount):
     """A judge whose scores peak at the given pair, with the ridge of real data. It lists what it was asked."""
 

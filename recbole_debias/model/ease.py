@@ -23,6 +23,7 @@ from recbole_debias.model.ladder import Ladder
 
 _REGS = [digit * 10.0**power for power in range(7) for digit in (1, 3)]
 _DISCOUNTS = Ladder([step / 20 for step in range(41)], first=[0.0, 0.25, 0.5, 0.75, 1.0], reach=2)
+_TINY = 1e-15
 _STORED = "links/"  # Begins the names of what a model's state holds of the links.
 
 CandidatesOrAuto = Literal["auto"] | Candidates
@@ -118,9 +119,10 @@ class ItemLinks:
 
     def score_users(self, choices: Choices, histories: csr_array | None) -> Callable[[Tensor], Tensor]:
         solved, discount = self._solve(choices["ease_reg"]), self.counts ** -choices["ease_discount"]
-        if histories is None:
-            return lambda users: solved.of_trained_users(users) * discount
-        return lambda users: _scores(solved.links, histories, users).mul_(discount)
+        product = solved.of_trained_users if histories is None else functools.partial(_scores, solved.links, histories)
+        # Sparse links leave most scores at zero. Among those the popular items come first, and not the lowest ids.
+        tie_break = self.counts / self.counts.max() * (_TINY if self._form is SparseSolver else 0)
+        return lambda users: torch.addcmul(tie_break, product(users), discount)
 
     def finish(self, choices: Choices) -> None:
         """From now on the state holds the links of these choices. Before, they would weigh on every checkpoint."""

@@ -12,13 +12,19 @@ from recbole_debias.config.config import aliases
 from recbole_debias.config.files import RECBOLE, shipped
 
 RUN_RECBOLE = """
-from recbole.quick_start import run_recbole  # Before registering: names imported early must work too.
+from recbole.quick_start import load_data_and_model, objective_function, run_recbole  # Before registering.
 import recbole_debias
 recbole_debias.register()
 settings = {"epochs": 2, "use_gpu": False, "threads": 1}
 stock = run_recbole(model="DTDN", dataset="ml-100k", config_dict=settings)
 ours = recbole_debias.run("DTDN", "ml-100k", config_dict=settings, saved=False)
 assert stock["test_result"] == ours["test_result"], (stock, ours)
+import glob
+[weights] = glob.glob("saved/DTDN-*/measured.safetensors")
+assert load_data_and_model(weights)[0]["model"] == "DTDN"
+bpr = {"model": "BPR", "dataset": "ml-100k", "epochs": 1, "gpu_id": "", "show_progress": False, "checkpoint_dir": "bpr"}
+bpr |= {"user_inter_num_interval": "[20,25]", "data_path": "."}
+assert run_recbole(config_dict=dict(bpr))["test_result"].keys() == objective_function(bpr)["test_result"].keys()
 print("recall", stock["test_result"]["recall@20"])
 """
 
@@ -43,8 +49,9 @@ def test_importing_the_package_and_asking_for_help_load_nothing_heavy():
     assert "--dataset" in subprocess.check_output([sys.executable, ROOT / "run_recbole_debias.py", "--help"], text=True)
 
 
-def test_a_stock_sequential_model_leaves_anomaly_detection_off():
+def test_a_stock_sequential_model_leaves_anomaly_detection_off_and_ray_unloaded():
     code = "import torch, recbole_debias.config as c; c.Config('SASRec'); assert not torch.is_anomaly_enabled()"
+    code += "; import sys; assert 'ray' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

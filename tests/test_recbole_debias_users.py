@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from helpers import ROOT, write_parts
@@ -17,7 +18,8 @@ from recbole_debias.data import create_dataset, data_preparation
 from recbole_debias.model import debiased_recommender
 from recbole_debias.model.abstract_recommender import DebiasedRecommender
 from recbole_debias.quick_start import objective_function, run_recbole_debias
-from recbole_debias.utils import get_model, get_trainer
+from recbole_debias.trainer import DebiasTrainer
+from recbole_debias.utils import ModelType, get_model, get_trainer
 
 THEIR_OVERALL = """
 {gpu_id: '0', use_gpu: True, worker: 0, seed: 2020, state: INFO, reproducibility: True, data_path: dataset/,
@@ -99,6 +101,37 @@ def test_their_building_blocks(model, settings):
     score, result = trainer.fit(train, valid, saved=True)
     assert score == result["ndcg@10"] == trainer.evaluate(valid)["ndcg@10"] > 0
     assert trainer.evaluate(test, model_file=trainer.saved_model_file) == trainer.evaluate(test)
+
+
+class WeightedModel(OwnModel):
+    type = ModelType.DEBIAS
+
+    def __init__(self, config, dataset):
+        super().__init__(config, dataset)
+        self.propensity, self.column = dataset.estimate_pscore()
+
+    def calculate_loss(self, interaction):
+        weight = interaction["rating"] / self.propensity[interaction[self.column].long()]
+        return (weight * self.bias[interaction[self.ITEM_ID]])[~interaction["intervene_mask"]].mean()
+
+
+@pytest.mark.parametrize(
+    ("method", "column", "counts"),
+    [("item", "item_id", [1, 4, 1, 1, 1]), ("user", "user_id", [1, 2, 2, 1, 1]), ("nb", "rating", [1, 1, 1, 1, 2, 4])],
+)
+def test_a_subclass_gets_propensities_and_the_other_columns(method, column, counts):
+    train = pd.DataFrame({"user_id": list("aabbcd"), "item_id": list("wxwyww"), "rating": [5, 4, 5, 4, 5, 5]})
+    held_out = pd.DataFrame({"user_id": list("cd"), "item_id": list("zz"), "rating": 4})
+    train["intervene_mask"] = [True] + [False] * 5
+    data = write_parts("tiny", train=train, valid=held_out[:1], test=held_out[1:])
+    config = Config(WeightedModel, data, None, {"start": 0.5, "eta": 0.5, "pscore_method": method, "epochs": 1})
+    loader, valid, _ = data_preparation(config, create_dataset(config))
+    model = WeightedModel(config, loader.dataset)
+    assert loader.dataset.inter_feat["rating"].tolist() == [5, 4, 5, 4, 5, 5]
+    assert (model.column, config["MODEL_TYPE"]) == (column, ModelType.DEBIAS)
+    assert model.propensity.tolist() == pytest.approx(np.sqrt(np.divide(counts, max(counts))))
+    DebiasTrainer(config, model).fit(loader, valid, saved=False)
+    assert (model.bias < 0.5).tolist() == [False, True, True, True, False]
 
 
 def test_run_hyper_tries_the_whole_grid():

@@ -17,12 +17,12 @@ _WITHOUT_EFFECT = {
 _REPLACED_BY_SAMPLE_ARGS = {"neg_sampling", "training_neg_sample_num"}
 
 
-def recbole_keys() -> set[str]:
+def keys() -> set[str]:
     return {*recbole_defaults(), *_WITHOUT_EFFECT, *_REPLACED_BY_SAMPLE_ARGS}
 
 
-def check_recbole_setting(key: str, value: Any, is_sequential: bool) -> None:
-    """Refuse a value of one of `recbole_keys` that would not be honoured."""
+def check(key: str, value: Any, is_sequential: bool) -> None:
+    """Refuse a value of one of `keys` that would not be honoured."""
     if key in _WITHOUT_EFFECT:
         return
     if key in _REPLACED_BY_SAMPLE_ARGS:

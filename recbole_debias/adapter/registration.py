@@ -5,7 +5,7 @@ import sys
 from functools import cache
 from typing import Any
 
-from recbole_debias.adapter import libraries
+from recbole_debias.adapter import libraries, stand_ins
 
 
 @cache
@@ -17,6 +17,8 @@ def register() -> None:
     _register_metrics()
     _register_config()
     _register_loaders()
+    _register_model_settings()
+    _repair_checkpoints()
 
 
 def _register_models() -> None:
@@ -77,8 +79,8 @@ def _register_loaders() -> None:
     """`data_preparation` has no hook, but it looks these two up in its module on every call."""
     from recbole.data import utils
 
+    from recbole_debias.adapter.stock_loaders import CaseStudyHeldOut
     from recbole_debias.config import Config
-    from recbole_debias.data.held_out import HeldOut
     from recbole_debias.data.loaders import train_loader
 
     stock_samplers, stock_loader = utils.create_samplers, utils.get_dataloader
@@ -88,7 +90,33 @@ def _register_loaders() -> None:
 
     def get_dataloader(config: Any, phase: str) -> Any:
         if isinstance(config, Config):
-            return train_loader if phase == "train" else HeldOut
+            return train_loader if phase == "train" else CaseStudyHeldOut
         return stock_loader(config, phase)
 
     utils.create_samplers, utils.get_dataloader = create_samplers, get_dataloader
+
+
+def _register_model_settings() -> None:
+    """Any model that is built from one of our configs remembers its settings, whoever wrote and whoever builds it."""
+    from recbole.model.abstract_recommender import GeneralRecommender, SequentialRecommender
+
+    from recbole_debias.config import Config
+    from recbole_debias.config.late_changes import BuiltWith
+
+    def remembering(stock_init: Any) -> Any:
+        def init(self: Any, config: Any, dataset: Any) -> None:
+            stock_init(self, config, dataset)
+            if isinstance(config, Config):
+                self.built_with = BuiltWith(config, "model")
+
+        return init
+
+    for base in (GeneralRecommender, SequentialRecommender):
+        base.__init__ = remembering(base.__init__)
+
+
+def _repair_checkpoints() -> None:
+    from recbole_debias.adapter import saved_runs, stock_checkpoints
+
+    stock_checkpoints.repair()
+    saved_runs.repair(stand_ins.import_quick_start())

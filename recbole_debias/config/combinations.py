@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Iterator
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from recbole.utils import InputType
 
+from recbole_debias.adapter.stock_models import is_stock, refuse_unsupported
 from recbole_debias.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,6 +29,10 @@ def refuse_impossible(config: "Config") -> None:
     sampling = settings["train_neg_sample_args"]
     if settings["resume"] and not settings["output"]:
         raise InputError("--resume needs --output, the folder of the run to continue.")
+    if settings["log_wandb"] and find_spec("wandb") is None:
+        raise InputError("log_wandb needs wandb, which is not installed: pip install wandb.")
+    if is_stock(config.model_class):
+        refuse_unsupported(config)
     if config.is_sequential and "LS" not in settings["eval_args"]["split"]:
         raise InputError(f"{model} is sequential: its split is eval_args: {{split: {{LS: valid_and_test}}}}.")
     if config.is_own_model:

@@ -15,7 +15,7 @@ from recbole.evaluator import smaller_metrics
 from recbole.utils import EvaluatorType, InputType, ModelType, get_model
 
 import recbole_debias
-from recbole_debias.adapter.recbole_settings import check_recbole_setting, recbole_keys
+from recbole_debias.adapter import recbole_settings
 from recbole_debias.adapter.stock_models import find_model, is_stock
 from recbole_debias.config import layers
 from recbole_debias.config.checking import check, check_metrics
@@ -48,7 +48,7 @@ def _read_files(config_file_list: Files) -> dict[str, dict[str, Any]]:
     """The settings of each file, by its name as given. A file may be the name of a shipped experiment."""
     files = [config_file_list] if isinstance(config_file_list, str | os.PathLike) else config_file_list or []
     by_name: dict[str, dict[str, Any]] = {}
-    for name in map(os.fspath, files):
+    for name in [os.fspath(file) for file in files]:
         path = name if os.path.exists(name) else shipped("experiment").get(name, name)
         by_name.pop(name, None)  # A file that is given twice counts at its later place.
         by_name[name] = layers.normalise(read_settings(path))
@@ -113,7 +113,7 @@ class Config(RecBoleConfig):
         changed = copy.copy(self)  # A refused value must leave this one as it was.
         changed.from_dict = layers.merge(self.from_dict, layers.normalise({key: value}))
         changed._resolve()
-        vars(self).update(vars(changed))
+        self.__dict__ = changed.__dict__
 
     def _resolve(self) -> None:
         """From the layers to `settings`, and to all that indexing gives."""
@@ -163,7 +163,7 @@ class Config(RecBoleConfig):
         stock = layers.stock_model_defaults(self.model)
         if not is_stock(self.model_class):
             # The user's own class: any key may be its own, and Recbole-Debias gave all models this size.
-            taken = {"model", "dataset", *recbole_keys(), *Settings.model_fields}
+            taken = {"model", "dataset", *recbole_settings.keys(), *Settings.model_fields}
             stock = {"embedding_size": 64} | {key: value for key, value in given.items() if key not in taken}
         if "require_pow" in given:  # LightGCN and SimpleX read it, but it is in no model's file.
             stock["require_pow"] = False
@@ -177,14 +177,14 @@ class Config(RecBoleConfig):
 
     def _usable(self, given: dict[str, Any], schema: type[Settings], shared: bool = False) -> dict[str, Any]:
         """Drop keys that need no check. A `shared` layer is a file, which may hold settings for several models."""
-        recbole, usable = recbole_keys(), {}
+        recbole, usable = recbole_settings.keys(), {}
         for key, value in given.items():
             if key in schema.model_fields:
                 usable[key] = value
             elif key in ("model", "dataset"):
                 continue
             elif key in recbole:
-                check_recbole_setting(key, value, self.is_sequential)
+                recbole_settings.check(key, value, self.is_sequential)
             elif owners := [name for name in shipped("model") if key in get_model(name).Settings.model_fields]:
                 problem = f"'{key}' is a setting of {', '.join(owners[:3])}, not of {self.model}."
                 if not shared:

@@ -8,15 +8,17 @@ from recbole.data.dataset import Dataset as RecBoleDataset
 from recbole.data.interaction import Interaction
 from recbole.utils import FeatureSource, FeatureType
 
+from recbole_debias.adapter.debias_dataset import DebiasDataset
 from recbole_debias.config import Config
 from recbole_debias.config.combinations import refuse_ignored
+from recbole_debias.config.late_changes import BuiltWith
 from recbole_debias.data.prepare import log_split, prepare_rows
 from recbole_debias.data.rows import PARTS, Part, Rows
 from recbole_debias.data.sequences import timelines, windows
 from recbole_debias.errors import require_memory
 
 
-class Dataset(RecBoleDataset):
+class Dataset(DebiasDataset, RecBoleDataset):
     """All likes, or after `build` those of one part. For a sequential model, each comes with its history."""
 
     def __init__(self, config: Config, rows: Rows | None = None) -> None:
@@ -26,7 +28,8 @@ class Dataset(RecBoleDataset):
             log_split(rows)
         self.rows = rows
         self.part: Part | None = None
-        super().__init__(config)
+        self.built_with = BuiltWith(config, "data set")
+        RecBoleDataset.__init__(self, config)
 
     def _from_scratch(self) -> None:
         self._get_preset()
@@ -47,13 +50,16 @@ class Dataset(RecBoleDataset):
             setattr(self, f"{self.iid_field}_list_field", self.item_id_list_field)
             self.set_field_property(self.item_id_list_field, FeatureType.TOKEN_SEQ, FeatureSource.INTERACTION, width)
             self.set_field_property(self.item_list_length_field, FeatureType.TOKEN, FeatureSource.INTERACTION, 1)
+        else:
+            for field in self._values():
+                self.set_field_property(field, FeatureType.FLOAT, FeatureSource.INTERACTION, 1)
         self._inter_feat: Interaction | None = None
 
     @property
     def inter_feat(self) -> Interaction:
         """Built on first use: our own models read `rows` and never need it."""
         if self._inter_feat is None:
-            self._inter_feat = self._with_histories() if self.config.is_sequential else self._pairs(self._chosen())
+            self._inter_feat = self._with_histories() if self.config.is_sequential else self._with_values()
         return self._inter_feat
 
     @inter_feat.setter
@@ -66,6 +72,22 @@ class Dataset(RecBoleDataset):
     def _pairs(self, chosen: np.ndarray) -> Interaction:
         columns = {self.uid_field: self.rows.user, self.iid_field: self.rows.item}
         return Interaction({field: torch.from_numpy(ids[chosen]).long() for field, ids in columns.items()})
+
+    def _values(self) -> dict[str, np.ndarray]:
+        """The other columns that the data has, under the names that the settings give them."""
+        columns = {
+            "RATING_FIELD": self.rows.rating,
+            "TIME_FIELD": self.rows.time,
+            "INTERVENE_MASK": self.rows.intervened,
+        }
+        return {self.config[key]: values for key, values in columns.items() if values is not None and self.config[key]}
+
+    def _with_values(self) -> Interaction:
+        chosen = self._chosen()
+        interactions = self._pairs(chosen)
+        for field, values in self._values().items():
+            interactions[field] = torch.from_numpy(values[chosen])
+        return interactions
 
     def _with_histories(self) -> Interaction:
         rows = self.rows

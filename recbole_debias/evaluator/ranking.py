@@ -8,15 +8,14 @@ import numpy as np
 import torch
 from recbole.data.interaction import Interaction
 from scipy.sparse import csr_array
-from torch import Tensor
 
+from recbole_debias.adapter.stock_scoring import stock_scorer
 from recbole_debias.config import Config
 from recbole_debias.data.rows import Rows
 from recbole_debias.kernels.memory import reusing_memory
 from recbole_debias.kernels.top_k import top_k
 from recbole_debias.model.base import Model, Scorer, with_fallback
 
-_PAIRS_A_CALL = 2**16
 _MANY_SCORES = 2**26
 
 
@@ -24,23 +23,7 @@ def scorer_of(model: Any, config: Config, rows: Rows) -> Scorer:
     """Our models bring a scorer; a stock one is asked as RecBole's trainer asks it."""
     if isinstance(model, Model):
         return model.scorer(model.choices)
-    n_items, device = rows.shape[1], config["device"]
-
-    def by_pairs(queries: Interaction) -> Tensor:
-        pairs = queries.repeat_interleave(n_items)
-        pairs[config["ITEM_ID_FIELD"]] = torch.arange(n_items, device=device).repeat(len(queries))
-        return torch.cat(
-            [model.predict(pairs[n : n + _PAIRS_A_CALL]).flatten() for n in range(0, len(pairs), _PAIRS_A_CALL)]
-        )
-
-    def score(queries: Interaction) -> Tensor:
-        queries = queries.to(device)
-        try:
-            scores = model.full_sort_predict(queries)
-        except NotImplementedError:
-            scores = torch.cat([by_pairs(queries[n : n + 1]) for n in range(len(queries))])
-        return scores.reshape(-1, n_items).to(torch.float32, copy=True)
-
+    score = stock_scorer(model, config, rows.shape[1])
     return score if config.is_sequential else with_fallback(score, rows, config["USER_ID_FIELD"])
 
 

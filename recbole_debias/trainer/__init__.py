@@ -2,4 +2,6 @@
 
 from recbole_debias.trainer.trainer import Trainer, build_trainer
 
-__all__ = ["Trainer", "build_trainer"]
+DebiasTrainer = Trainer  # Its name in Recbole-Debias.
+
+__all__ = ["DebiasTrainer", "Trainer", "build_trainer"]

@@ -9,8 +9,7 @@ from torch import Tensor, nn
 
 from recbole_debias.kernels.adam import AdamStep, adam_rows
 from recbole_debias.kernels.take_rows import take_rows
-
-_SAMPLES_A_SPAN, _MOST_SAMPLES_AN_EPOCH = 8, 40
+from recbole_debias.trainer.averaging import Averaging
 
 
 class _State(NamedTuple):
@@ -19,7 +18,7 @@ class _State(NamedTuple):
     average: Tensor
 
 
-class RowAdam:
+class RowAdam(Averaging):
     """`torch.optim.Adam`, and `torch.optim.SparseAdam` for a step that reads `table` through `lookup`.
 
     The other parameters are moved into one row, to take one step between them.
@@ -37,7 +36,6 @@ class RowAdam:
         self.table, self.others = table, [one for one in parameters if one is not table]
         self.param_groups = [{"lr": rate}]
         self.betas, self.decay, self.steps = betas, decay, 0
-        self.span, self.interval = 0.0, 1  # Of the moving average, and between its updates, in steps.
         self.weights = [] if table is None else [table.data]
         if self.others:
             self.weights.append(nn.utils.parameters_to_vector(self.others).detach()[None])
@@ -45,17 +43,6 @@ class RowAdam:
         self.rows = [torch.arange(len(table), device=table.device) for table in self.weights]
         self.state = [_State(torch.zeros_like(table), torch.zeros_like(table), table.clone()) for table in self.weights]
         self._looked_up: tuple[Tensor, Tensor] | None = None
-
-    def average_over(self, epochs: float, steps_per_epoch: int) -> None:
-        """The weights change slowly, so a few looks at them in each span serve as well as one at every step."""
-        self.span = epochs * steps_per_epoch
-        self.interval = max(
-            1, int(min(self.span, steps_per_epoch) / _SAMPLES_A_SPAN), steps_per_epoch // _MOST_SAMPLES_AN_EPOCH
-        )
-
-    def _kept(self, steps: int) -> float:
-        """The average's share after some steps. It spans at most a quarter of training, to forget the random start."""
-        return float((1 - 1 / max(1, min(self.span, self.steps / 4))) ** steps)
 
     def _point_at(self, weights: Sequence[Tensor]) -> None:
         if self.table is not None:

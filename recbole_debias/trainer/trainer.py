@@ -11,16 +11,18 @@ from typing import Any
 import numpy as np
 import torch
 from recbole.trainer import Trainer as RecBoleTrainer
-from recbole.utils import get_trainer, init_seed
+from recbole.utils import init_seed
 from torch import Tensor
 
 import recbole_debias
-from recbole_debias.adapter.libraries import no_stray_folders
+from recbole_debias.adapter import stock_models
+from recbole_debias.adapter.stock_training import no_stray_folders, start_epoch, stock_trainer
 from recbole_debias.config import Config
 from recbole_debias.config.combinations import refuse_ignored, warn_of_idle_parts
+from recbole_debias.config.late_changes import BuiltWith, refuse_late_changes
 from recbole_debias.data import Dataset
 from recbole_debias.data.held_out import HeldOut
-from recbole_debias.errors import InputError, require_memory
+from recbole_debias.errors import InputError
 from recbole_debias.evaluator.lists import rank
 from recbole_debias.evaluator.metrics import list_held_out, measure, report
 from recbole_debias.evaluator.ranking import scorer_of
@@ -30,6 +32,7 @@ from recbole_debias.model.base import Choices, Model, Scorer
 from recbole_debias.model.embedding import EmbeddingModel
 from recbole_debias.storage import read_tensors
 from recbole_debias.terminal import progress, shows_bars
+from recbole_debias.trainer.averaging import OptimizerAverage
 from recbole_debias.trainer.checkpoint import load_checkpoint, save_checkpoint
 from recbole_debias.trainer.optimizer import RowAdam
 from recbole_debias.trainer.run_folder import RunFolder, Stage
@@ -38,7 +41,6 @@ from recbole_debias.trainer.snapshot import Snapshot
 logger = logging.getLogger(__name__)
 
 _CHOICE_USERS = 8192  # Candidates are compared on the same users, so a sample tells them apart well.
-_ITEM_BY_ITEM = {"EASE", "ADMMSLIM"}  # Stock models that invert a dense matrix.
 _LOWEST_RATE = 1e-4  # Where `plateau_step` stops cutting.
 
 
@@ -51,6 +53,7 @@ class Trainer(RecBoleTrainer):
 
     eval_step: int
     weight_decay: float
+    average: RowAdam | OptimizerAverage | None = None  # Stock models rank by their latest weights, as in RecBole.
 
     def __init__(self, config: Config, model: Any) -> None:
         refuse_ignored(config)
@@ -58,7 +61,7 @@ class Trainer(RecBoleTrainer):
         set_threads(config["threads"])
         with no_stray_folders():
             super().__init__(config, model)
-        self.logger = logger
+        self.logger, self.built_with = logger, BuiltWith(config, "trainer")
         self.eval_step = min(self.eval_step, self.epochs)
         self.folder: RunFolder | None = None
         self.stage: Stage = "measured"
@@ -75,11 +78,19 @@ class Trainer(RecBoleTrainer):
         rate, betas, decay = self.learning_rate, config["betas"] or (0.9, 0.999), self.weight_decay
         if self.learner in ("adam", "sparse_adam") or not list(model.parameters()):
             table = model.backbone.table if isinstance(model, EmbeddingModel) else None
-            return RowAdam(model.parameters(), table, rate, betas, decay)
+            self.average = RowAdam(model.parameters(), table, rate, betas, decay)
+            return self.average
         if self.learner in ("dense_adam", "amsgrad"):
             is_ams = self.learner == "amsgrad"
-            return torch.optim.Adam(model.parameters(), rate, betas, weight_decay=decay, amsgrad=is_ams, fused=True)
-        return super()._build_optimizer(**kwargs)
+            optimizer = torch.optim.Adam(
+                model.parameters(), rate, betas, weight_decay=decay, amsgrad=is_ams, fused=True
+            )
+        else:
+            optimizer = super()._build_optimizer(**kwargs)
+        if self.learner == "adamw":
+            optimizer.param_groups[0]["betas"] = tuple(betas)
+        self.average = OptimizerAverage(optimizer)
+        return optimizer
 
     @reusing_memory()
     def fit(
@@ -92,9 +103,12 @@ class Trainer(RecBoleTrainer):
         callback_fn: Callable[[int, float], None] | None = None,
     ) -> tuple[float, dict[str, float] | None]:
         """Leaves the model at its best epoch. With `saved`, keeps it and a checkpoint in the run folder."""
+        refuse_late_changes(self.config, train_data.dataset, train_data, self.model, self)
         if saved and self.folder is None:
             self.folder = RunFolder.of(self.config)
             self.folder.begin(self.config, train_data.dataset.rows)
+        if self.folder:
+            self.saved_model_file = str(self.folder.weights(self.stage))
         if self.folder and self.folder.checkpoint(self.stage).exists():
             load_checkpoint(self.folder.checkpoint(self.stage), self)
             logger.info("Resuming after epoch %d.", self.start_epoch - 1)
@@ -127,7 +141,6 @@ class Trainer(RecBoleTrainer):
             self.best_valid_score = self.best_valid_result[self.valid_metric]
         if self.folder:
             self.folder.save_model(self.stage, self.best)
-            self.saved_model_file = str(self.folder.weights(self.stage))
         return self.best_valid_score, self.best_valid_result
 
     def _log_choices(self, choices: Choices) -> None:
@@ -146,7 +159,7 @@ class Trainer(RecBoleTrainer):
         if isinstance(self.model, Model):
             losses = self._own_epoch(train_data, epoch_idx, show_progress)
         else:
-            train_data.generator.manual_seed(seed)
+            start_epoch(self.model, train_data, seed)
             extra = {"loss_func": loss_func} if loss_func else {}
             total = super()._train_epoch(train_data, epoch_idx, show_progress=show_progress, **extra)
             losses = {"loss": float(np.sum(total or 0)) / len(train_data)}
@@ -178,8 +191,8 @@ class Trainer(RecBoleTrainer):
         model.train()
         model.epoch = epoch
         batches.margin_scale = model.curriculum
-        if isinstance(optimizer, RowAdam):
-            optimizer.average_over(self.config["average_epochs"] or 0, len(batches))
+        if self.average:
+            self.average.average_over(self.config["average_epochs"] or 0, len(batches))
         optimizer.zero_grad()
         loss_terms = with_bfloat16_products(model.loss_terms) if self.config["use_bfloat16"] else model.loss_terms
         with self._by_rows():
@@ -217,7 +230,7 @@ class Trainer(RecBoleTrainer):
 
     def _ranking_weights(self) -> AbstractContextManager[None]:
         self.model.eval()
-        return self.optimizer.averaged() if isinstance(self.optimizer, RowAdam) else nullcontext()
+        return self.average.averaged() if self.average else nullcontext()
 
     def _valid_scores(self, scorers: Sequence[Scorer], valid_data: HeldOut, most_users: int) -> list[float]:
         name, k = self.valid_metric.split("@")
@@ -246,7 +259,10 @@ class Trainer(RecBoleTrainer):
             self.best, self.best_epoch = Snapshot.of(self.model), epoch
 
     def resume_checkpoint(self, resume_file: str | Path) -> None:
-        load_checkpoint(Path(resume_file), self)
+        """Takes a run folder, or the `saved_model_file` of an earlier trainer."""
+        from recbole_debias.adapter.saved_runs import resume  # It imports this package.
+
+        resume(self, resume_file)
 
     def evaluate(
         self,
@@ -265,25 +281,18 @@ class Trainer(RecBoleTrainer):
 def build_model(config: Config, train: Dataset) -> Any:
     set_threads(config["threads"])
     init_seed(config["seed"], config["reproducibility"])
-    if config["model"] in _ITEM_BY_ITEM:
-        what = f"RecBole's {config['model']} for {train.item_num - 1:,} items"
-        require_memory(32 * train.item_num**2, what, "Drop rare items with item_inter_num_interval.")
-    try:
-        return config.model_class(config, train).to(config["device"])
-    except (ImportError, AttributeError, KeyError, TypeError, ValueError) as error:
-        if config.is_own_model:
-            raise
-        raise InputError(
-            f"RecBole's {config['model']} cannot be built from ids and these settings: {error!r}"
-        ) from error
+    model = config.model_class(config, train) if config.is_own_model else stock_models.build(config, train)
+    return model.to(config["device"])
 
 
 def trainer_class(model_type: Any, model: str) -> type[Trainer]:
     """Ours, over the special trainer that some stock models need."""
     recbole_debias.register()
-    stock = get_trainer(model_type, model)
+    stock = stock_trainer(model_type, model)
     return Trainer if issubclass(Trainer, stock) else type(stock.__name__, (Trainer, stock), {})
 
 
 def build_trainer(config: Config, train: Dataset) -> Trainer:
+    if stock_models.is_stock(config.model_class):
+        stock_models.refuse_untrainable(config, train)
     return trainer_class(config["MODEL_TYPE"], config["model"])(config, build_model(config, train))

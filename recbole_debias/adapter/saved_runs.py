@@ -1,0 +1,71 @@
+"""RecBole's `load_data_and_model` and `resume_checkpoint`, for a run folder in place of a pickle."""
+
+import os
+import types
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from recbole_debias.data import Dataset, data_preparation
+from recbole_debias.errors import InputError
+from recbole_debias.storage import read_json
+from recbole_debias.trainer.checkpoint import load_checkpoint
+from recbole_debias.trainer.run_folder import RunFolder
+from recbole_debias.trainer.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from recbole_debias.trainer import Trainer
+
+File = str | os.PathLike[str]
+
+
+def _run_folder(model_file: File) -> RunFolder:
+    """The run that a folder, its measured weights or their checkpoint belongs to."""
+    path = Path(model_file).expanduser()
+    folder = RunFolder(path if path.is_dir() else path.parent)
+    if path not in (folder.path, folder.weights("measured"), folder.checkpoint("measured")):
+        raise InputError(
+            f"{model_file} is neither a run folder nor its {folder.weights('measured').name}. No pickle is read here, "
+            "and a refit model has seen the test rows."
+        )
+    return folder
+
+
+def resume(trainer: "Trainer", model_file: File) -> None:
+    """Continue from the last epoch or, once the run has finished and dropped its checkpoint, from the best one."""
+    folder = _run_folder(model_file)
+    if (model := folder.record()["model"]) != trainer.config["model"]:
+        raise InputError(f"{folder.path} holds a run of {model}, not of {trainer.config['model']}.")
+    if folder.checkpoint("measured").exists():
+        load_checkpoint(folder.checkpoint("measured"), trainer)
+        return
+    folder.load_model("measured", trainer.model)
+    result = read_json(folder.result_file)
+    trainer.optimizer = trainer._build_optimizer()  # It holds an average of the weights that were replaced.
+    trainer.best, trainer.best_epoch = Snapshot.of(trainer.model), result["best_epoch"]
+    trainer.start_epoch, trainer.cur_step = trainer.best_epoch + 1, 0
+    trainer.history = result["history"][: trainer.start_epoch]
+    trainer.best_valid_score = trainer.history[-1]["valid"]
+
+
+def _load_run(model_file: File) -> tuple[Any, ...]:
+    from recbole_debias.serving import Run  # Registering should not import all of serving.
+
+    run = Run(_run_folder(model_file).path)
+    model, rows = run.model("measured")
+    dataset = Dataset(run.config, rows)
+    return run.config, model, dataset, *data_preparation(run.config, dataset)
+
+
+def repair(quick_start: Any) -> None:
+    """Programs import `load_data_and_model` by name before they register us, so the function itself must change."""
+    function = quick_start.load_data_and_model
+    stock = types.FunctionType(function.__code__, function.__globals__)
+
+    def load(model_file: File) -> Any:
+        path = Path(model_file).expanduser()
+        return _load_run(path) if path.is_dir() or path.suffix == ".safetensors" else stock(model_file)
+
+    def load_data_and_model(model_file: File, *, load: Any) -> Any:
+        return load(model_file)
+
+    function.__code__, function.__kwdefaults__ = load_data_and_model.__code__, {"load": load}

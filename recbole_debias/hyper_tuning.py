@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 from recbole.trainer import hyper_tuning
 
-from recbole_debias.config.spaces import read_parameter_file
+from recbole_debias.config.spaces import Dimension, read_parameter_file
 from recbole_debias.errors import InputError
 
 
@@ -29,14 +29,18 @@ def repair() -> None:
 
 
 def _space_from_file(path: str) -> dict[str, Any]:
-    from hyperopt import hp
+    return {name: _distribution(name, dimension) for name, dimension in read_parameter_file(path).items()}
 
-    return {
-        name: hp.choice(name, values)
-        if kind == "choice"
-        else getattr(hp, kind)(name, *(map(math.log, values) if kind == "loguniform" else values))
-        for name, (kind, values) in read_parameter_file(path).items()
-    }
+
+def _distribution(name: str, dimension: Dimension) -> Any:
+    from hyperopt import hp
+    from hyperopt.pyll import scope
+
+    kind, values = dimension
+    if kind == "choice":
+        return hp.choice(name, values)
+    drawn = getattr(hp, kind)(name, *(map(math.log, values) if kind == "loguniform" else values))
+    return scope.int(drawn) if dimension.is_whole else drawn  # hyperopt draws 48.0, which is no size of a tensor.
 
 
 def _next_in_grid(new_ids: list[int], domain: Any, trials: Any, seed: int, **unused: Any) -> list[Any]:

@@ -337,6 +337,16 @@ def test_quniform_takes_bounds_that_are_no_multiples_of_its_step(line, expected)
     assert type(drawn[0]) is type(expected[0])
 
 
+def test_hypertuning_draws_whole_numbers_for_a_whole_step():
+    from recbole.trainer import HyperTuning
+
+    Path("p").write_text("embedding_size quniform 10,100,16")
+    result = dict.fromkeys(["model", "best_valid_score", "best_valid_result", "test_result", "valid_score_bigger"], 1)
+    tuning = HyperTuning(lambda point, files: result, algo="random", max_evals=1, params_file="p")
+    tuning.run()
+    assert repr(tuning.best_params["embedding_size"]) in {"16", "32", "48", "64", "80", "96"}
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

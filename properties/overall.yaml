@@ -47,12 +47,16 @@ eval_args:
   order: RO
   mode: full
   protocol: recbole
-metrics: [Recall, Hit, NDCG, ARP, APLT, Coverage, Gini, PopRSP, PopREO, HeadRecall, TailRecall, IOU]
+  new_users: apart
+metrics: [Recall, Hit, NDCG, ARP, APLT, Coverage, Gini, TopShare, PopRSP, PopREO, HeadRecall, TailRecall, IOU]
 topk: [10, 20, 50]
 valid_metric: Recall@20
 valid_users: 50000
 head_share: 0.8
 tail_ratio: 0.1
+dial: false
+accuracy_budget: 0.0
+references: true
 metric_decimal_place: 4
 
 # RecBole's own training defaults, so that its stock models stay stock. Our models extend recipe.yaml.

@@ -135,6 +135,7 @@ def _run(args: argparse.Namespace, settings: dict[str, Any]) -> None:
         print(
             f"{key} by {name.replace('_', ' ')}:", ", ".join(f"{one['from']}-{one['to']}: {one[key]}" for one in groups)
         )
+    print(*result["conclusion"], sep="\n")
     print(f"Run folder: {result['output']}")
 
 

@@ -1,9 +1,7 @@
 """Repairs to RecBole's `HyperTuning`, applied on registration."""
 
 import math
-import sys
 from typing import Any
-from unittest import mock
 
 import numpy as np
 from recbole.trainer import hyper_tuning
@@ -19,9 +17,6 @@ def repair() -> None:
         stock_init(self, *args, **kwargs)
         if getattr(self.algo, "func", None) is _next_in_grid:
             self.early_stop_fn = None  # It would end the grid after ten trials without a gain.
-        if module := sys.modules.get("recbole.quick_start.quick_start"):
-            # RecBole's objective reports test scores to Ray, through a call that Ray now rejects.
-            vars(module)["tune"] = mock.Mock()
 
     hyper_tuning.HyperTuning.__init__ = init
     hyper_tuning.HyperTuning._build_space_from_file = staticmethod(_space_from_file)  # Its own calls `eval`.

@@ -3,24 +3,23 @@
 import gc
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
 from recbole_debias.config import Config, layers
 from recbole_debias.config.config import Data, Files, given_settings
 from recbole_debias.data import Dataset, data_preparation
-from recbole_debias.data.held_out import HeldOut
-from recbole_debias.data.loaders import train_loader
 from recbole_debias.data.prepare import log_split, prepare_rows
-from recbole_debias.data.rows import Part, Rows
-from recbole_debias.evaluator.groups import by_group
-from recbole_debias.evaluator.metrics import list_held_out, report
-from recbole_debias.model.base import Choices, Model
+from recbole_debias.data.rows import Rows
+from recbole_debias.evaluator.conclusion import conclusion
+from recbole_debias.evaluator.outcome import Outcome
+from recbole_debias.evaluator.references import References, measure_references
 from recbole_debias.storage import locked
 from recbole_debias.terminal import logging_to_file, logging_to_screen
 from recbole_debias.trainer import Trainer, build_trainer
 from recbole_debias.trainer.run_folder import RunFolder
+from recbole_debias.trainer.trainer import retrain
 
 logger = logging.getLogger(__name__)
 
@@ -66,8 +65,9 @@ def train_and_test(
     rows: Rows,
     folder: RunFolder | None,
     started: float | None = None,
-    on_validation: Callable[[int, float], None] | None = None,
+    references: References | None = None,
 ) -> dict[str, Any]:
+    """Runs that share a split can share its `references`; without them, they are measured here."""
     started = started or time.perf_counter()
     train, valid, test = data_preparation(config, Dataset(config, rows))
     trainer = build_trainer(config, train.dataset)
@@ -86,38 +86,49 @@ def train_and_test(
             f" in {folder.path}" if folder else "",
         )
         trainer.folder = folder
-        trainer.fit(train, valid, saved=bool(folder), show_progress=config["show_progress"], callback_fn=on_validation)
-        refit = bool(folder and config["refit"])
-        result = _test(trainer, test, refit)
-        if folder and refit:
-            del trainer, train, valid, test  # Or two models would be in memory at once.
-            gc.collect()
-            _refit(config, rows, folder, result["best_epoch"] + 1, result["choices"])
+        trainer.fit(train, valid, saved=bool(folder), show_progress=config["show_progress"])
+        result, chosen, valid_scored = _about_training(trainer, rows), trainer.chosen, trainer.valid_scored
+        del train
+        if rows.is_by_time:
+            # A model that is a whole period stale would understate every method that follows trends.
+            logger.info("Training again on all rows before the test, for %d epoch(s).", chosen.epochs)
+            del trainer
+            gc.collect()  # Or two models would be in memory at once.
+            trainer = retrain(config, test.training, chosen, "measured", folder)
+        outcome = Outcome.of(trainer.model, test)
+        trainer.wandblogger.log_eval_metrics(outcome.test.metrics, head="eval")
+        del trainer
+        gc.collect()
+        if references is None:
+            references = measure_references(valid, test) if config["references"] else {}
+        result |= outcome.as_plain() | {
+            "references": {name: reference.metrics for name, reference in references.items()},
+            "conclusion": conclusion(outcome, valid_scored, references),
+            "refit": bool(folder and config["refit"]),
+        }
+        if result["refit"]:
+            del valid, test
+            logger.info("Refitting on all rows for %d epoch(s). The scores stay the measured model's.", chosen.epochs)
+            retrain(config, rows.all_for_training(), chosen, "refit", folder)
         result["seconds"]["total"] = round(time.perf_counter() - started, 4)
         if folder:
             folder.finish(result)
     return result | {"valid_score_bigger": config["valid_metric_bigger"], "output": folder and str(folder.path)}
 
 
-def _test(trainer: Trainer, test: HeldOut, refit: bool) -> dict[str, Any]:
-    config, rows, history = trainer.config, test.dataset.rows, trainer.history
-    lists = list_held_out(trainer.model, test)
-    test_result = report(lists, test)
-    trainer.wandblogger.log_eval_metrics(test_result, head="eval")
+def _about_training(trainer: Trainer, rows: Rows) -> dict[str, Any]:
+    config, history = trainer.config, trainer.history
     return {
         "model": config["model"],
         "backbone": config["backbone"],
         "dataset": config["dataset"],
         "seed": config["seed"],
         "scores_of": "measured",
-        "refit": refit,
         "best_epoch": trainer.best_epoch,
         "valid_metric": trainer.valid_metric,
         "best_valid_score": trainer.best_valid_score,
         "best_valid_result": trainer.best_valid_result,
-        "test_result": test_result,
-        **({"test_groups": by_group(lists, test)} if config.is_sequential else {}),
-        "choices": getattr(trainer.model, "choices", {}),
+        "choices": trainer.chosen.choices,
         "split_method": rows.method,
         "split": rows.summary(),
         "history": [{key: entry.get(key) for key in ("epoch", "losses", "valid")} for entry in history],
@@ -128,17 +139,6 @@ def _test(trainer: Trainer, test: HeldOut, refit: bool) -> dict[str, Any]:
     }
 
 
-def _refit(config: Config, rows: Rows, folder: RunFolder, epochs: int, choices: Choices) -> None:
-    """An intervened split starves rare items, so the model that serves is trained again, on every like."""
-    logger.info("Refitting on all rows for %d epoch(s). The scores stay those of the measured model.", epochs)
-    everything = Dataset(config, rows.all_for_training()).only(Part.TRAIN)
-    trainer = build_trainer(config, everything)
-    trainer.folder, trainer.stage, trainer.epochs = folder, "refit", epochs
-    if isinstance(trainer.model, Model):
-        trainer.model.choices = choices
-    trainer.fit(train_loader(config, everything), show_progress=config["show_progress"])
-
-
 run_recbole_debias = run
 
 
@@ -146,4 +146,4 @@ def objective_function(
     config_dict: Mapping[str, Any] | None = None, config_file_list: Files = None, saved: bool = True
 ) -> dict[str, Any]:
     """The objective for RecBole's `HyperTuning`, which chooses by `best_valid_score` alone."""
-    return run(None, None, config_file_list, {"state": "WARNING", **(config_dict or {})}, saved)
+    return run(None, None, config_file_list, {"state": "WARNING", "references": False, **(config_dict or {})}, saved)

@@ -206,6 +206,14 @@ def test_a_run_stores_its_links_once(clicks, monkeypatch, solves, model, setting
 
 
 @pytest.mark.parametrize(("model", "settings"), WITH_LINKS)
+def test_a_refit_model_stores_its_links_too(clicks, solves, model, settings):
+    result = recbole_debias.run(model, clicks, **QUICK | settings | {"refit": True})
+    solves.clear()
+    assert len(recbole_debias.load(result["output"]).recommend(use="refit"))
+    assert solves == []
+
+
+@pytest.mark.parametrize(("model", "settings"), WITH_LINKS)
 def test_a_run_of_format_1_is_dense_whatever_its_size(clicks, monkeypatch, solves, model, settings):
     result = recbole_debias.run(model, clicks, **QUICK | settings)
     lists = recbole_debias.load(result["output"]).recommend()

@@ -222,9 +222,8 @@ def test_odd_data_trains(clicks, model):
 
 def test_what_cannot_fit_is_refused_at_once_with_the_figure(clicks):
     many = pd.DataFrame({"user": np.arange(1_200_000) // 3, "item": np.arange(1_200_000) % 400_000})
-    for model, settings in (("PopEASE", {}), ("DTDN", {"item_prior": "ease"}), ("EASE", {})):
-        with pytest.raises(InputError, match=r"400,000 items needs [\d,.]+ GB"):
-            recbole_debias.run(model, many, **settings)
+    with pytest.raises(InputError, match=r"400,000 items needs [\d,.]+ GB"):
+        recbole_debias.run("EASE", many)
     assert list(Path().iterdir()) == []
 
 

@@ -1,5 +1,5 @@
 # The DCRec paper's ablations, beside stock SASRec.
-settings: {dataset: ml-1m, model: DCRec}
+settings: {dataset: ml-1m, model: DCRec, dial: false}
 runs:
   DCRec: {}
   no user contrast: {use_user_contrast: false}

@@ -1,5 +1,5 @@
 # The DICE paper's ablations.
-settings: {dataset: ml-10m, model: DICE, eval_args: {split: {DICE: [0.6, 0.1, 0.1, 0.2]}}}
+settings: {dataset: ml-10m, model: DICE, eval_args: {split: {DICE: [0.6, 0.1, 0.1, 0.2]}}, dial: false}
 runs:
   DICE: {}
   uniform negatives: {train_neg_sample_args: {distribution: uniform}}

@@ -1,5 +1,5 @@
 # The DTDN paper's ablations.
-settings: {dataset: ml-10m, model: DTDN}
+settings: {dataset: ml-10m, model: DTDN, dial: false, item_prior: none}
 runs:
   DTDN: {}
   uniform negatives: {use_sampler: false}

@@ -1,5 +1,5 @@
 # The DTDN paper's variants in which a scalar stands for an interference vector.
-settings: {dataset: ml-10m, model: DTDN}
+settings: {dataset: ml-10m, model: DTDN, dial: false, item_prior: none}
 runs:
   DTDN: {}
   j-s: {scalars: j}

@@ -16,3 +16,4 @@ stopping_step: 20
 eval_args: {mode: last100}
 topk: [1, 5, 10]
 valid_metric: Hit@1
+dial: false

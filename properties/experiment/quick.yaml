@@ -8,3 +8,4 @@ steps_per_epoch: 15
 learning_rate: 0.15
 average_epochs: 0.3
 stopping_step: 1
+item_prior: none

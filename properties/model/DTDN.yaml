@@ -2,6 +2,7 @@ extends: [recipe, cosine, ease]
 backbone: LightGCN
 train_neg_sample_args: {distribution: margin, sample_num: 16, alpha: 0.85, margin: 40}
 stopping_step: 2
+dial: true
 use_sampler: true
 use_disentangling: true
 use_transfer: true

@@ -1,3 +1,4 @@
 extends: [ease]
 epochs: 1
+dial: true
 train_neg_sample_args: ~

@@ -9,7 +9,7 @@ from recbole_debias.data import Dataset, data_preparation
 from recbole_debias.errors import InputError
 from recbole_debias.storage import read_json
 from recbole_debias.trainer.checkpoint import load_checkpoint
-from recbole_debias.trainer.run_folder import RunFolder
+from recbole_debias.trainer.run_folder import RunFolder, Stage
 from recbole_debias.trainer.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -22,7 +22,8 @@ def _run_folder(model_file: File) -> RunFolder:
     """The run that a folder, its measured weights or their checkpoint belongs to."""
     path = Path(model_file).expanduser()
     folder = RunFolder(path if path.is_dir() else path.parent)
-    if path not in (folder.path, folder.weights("measured"), folder.checkpoint("measured")):
+    stages: list[Stage] = ["validated", "measured"]
+    if path not in (folder.path, *map(folder.weights, stages), *map(folder.checkpoint, stages)):
         raise InputError(
             f"{model_file} is neither a run folder nor its {folder.weights('measured').name}. No pickle is read here, "
             "and a refit model has seen the test rows."
@@ -35,10 +36,11 @@ def resume(trainer: "Trainer", model_file: File) -> None:
     folder = _run_folder(model_file)
     if (model := folder.record()["model"]) != trainer.config["model"]:
         raise InputError(f"{folder.path} holds a run of {model}, not of {trainer.config['model']}.")
-    if folder.checkpoint("measured").exists():
-        load_checkpoint(folder.checkpoint("measured"), trainer)
+    stage: Stage = "validated" if folder.rows().is_by_time else "measured"  # The one that stops early.
+    if folder.checkpoint(stage).exists():
+        load_checkpoint(folder.checkpoint(stage), trainer)
         return
-    folder.load_model("measured", trainer.model)
+    folder.load_model(stage, trainer.model)
     result = read_json(folder.result_file)
     trainer.optimizer = trainer._build_optimizer()  # It holds an average of the weights that were replaced.
     trainer.best, trainer.best_epoch = Snapshot.of(trainer.model), result["best_epoch"]
@@ -51,8 +53,8 @@ def _load_run(model_file: File) -> tuple[Any, ...]:
     from recbole_debias.serving import Run  # Registering should not import all of serving.
 
     run = Run(_run_folder(model_file).path)
-    model, rows = run.model("measured")
-    dataset = Dataset(run.config, rows)
+    model, _ = run.model("measured")
+    dataset = Dataset(run.config, run.rows)
     return run.config, model, dataset, *data_preparation(run.config, dataset)
 
 

@@ -23,6 +23,11 @@ _GRAPH_SETTINGS = (
 )
 
 
+def _split_name(config: "Config") -> str:
+    split = config.settings["eval_args"]["split"]
+    return split if isinstance(split, str) else next(iter(split))
+
+
 def refuse_impossible(config: "Config") -> None:
     """Combinations with which nothing can be built."""
     settings, model = config.settings, config.model
@@ -33,8 +38,10 @@ def refuse_impossible(config: "Config") -> None:
         raise InputError("log_wandb needs wandb, which is not installed: pip install wandb.")
     if is_stock(config.model_class):
         refuse_unsupported(config)
-    if config.is_sequential and "LS" not in settings["eval_args"]["split"]:
-        raise InputError(f"{model} is sequential: its split is eval_args: {{split: {{LS: valid_and_test}}}}.")
+    if config.is_sequential and _split_name(config) not in ("LS", "TS"):
+        raise InputError(f"{model} is sequential: its split is eval_args: {{split: {{LS: valid_and_test}}}}, or TS.")
+    if config.from_dict.get("accuracy_budget") and not settings["dial"]:
+        raise InputError(f"accuracy_budget is spent by the dial, which is off for this {model}. Add --dial=true.")
     if config.is_own_model:
         if config.model_class.needs_negatives != (sampling is not None):
             verb = "needs" if sampling is None else "draws no negatives, so it takes no"
@@ -64,11 +71,11 @@ def _ignored_in_splitting(config: "Config") -> Iterator[str]:
     if config["benchmark_filename"]:  # As in RecBole, the files then are the split.
         return
     args, defaults = config.settings["eval_args"], config.defaults["eval_args"]
-    [split] = args["split"]
+    split = _split_name(config)
     if args["order"] == "TO" and split in _INTERVENED_SPLITS:
         yield (
             f"eval_args order TO does not apply to the intervened {split} split. Leave it out, or split by time "
-            "with eval_args: {split: {RS: [0.8, 0.1, 0.1]}, order: TO}."
+            "with eval_args: {split: {TS: [0.8, 0.1, 0.1]}}."
         )
     if args["order"] != "TO" and config.is_sequential:
         yield f"{config.model} is sequential, so its eval_args order must be TO."
@@ -101,7 +108,7 @@ def warn_of_idle_parts(config: "Config") -> None:
         (("prior_weight", "ease_reg", "ease_discount", "ease_user_exponent"), "item_prior", "ease"),
     ]
     for keys, switch, needed in parts:
-        if not config.is_own_model or config[switch] in (None, needed):
+        if not config.is_own_model or config[switch] in (None, needed, "auto"):
             continue
         for key in keys:
             if key in config.from_dict and config[key] != config.defaults[key]:

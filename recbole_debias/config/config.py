@@ -125,6 +125,8 @@ class Config(RecBoleConfig):
             if self.frame is None
             else Source(self.dataset, Path(), "own")
         )
+        if self.source.kind == "own":
+            defaults = layers.merge(defaults, self._own_data_defaults(given))
         merged = layers.merge(defaults, self.variant, self._preset(given), given)
         if isinstance(merged["train_neg_sample_args"], dict):
             sampling = read_settings(PROPERTIES / "overall.yaml")["train_neg_sample_args"]
@@ -132,6 +134,8 @@ class Config(RecBoleConfig):
         self.defaults = defaults
         self.settings = check(schema, merged)
         check_metrics(self.settings)
+        if not self.settings["dial"]:
+            self.settings["accuracy_budget"] = 0.0
         self.final_config_dict = layers.merge(layers.recbole_defaults(), self.settings, self._derived()) | self.notes
         refuse_impossible(self)
 
@@ -193,6 +197,14 @@ class Config(RecBoleConfig):
             else:
                 usable[key] = value
         return usable
+
+    def _own_data_defaults(self, given: dict[str, Any]) -> dict[str, Any]:
+        """A sequential model keeps its own split, and whoever tunes the intervened split's cap means that split."""
+        defaults = read_settings(PROPERTIES / "own-data.yaml")
+        per_model = defaults.pop("per_model")
+        if self.is_sequential or (isinstance(given.get("eval_args"), dict) and "cap" in given["eval_args"]):
+            del defaults["eval_args"]
+        return defaults | (per_model.get(self.model, {}) if self.is_own_model else {})
 
     def _preset(self, given: dict[str, Any]) -> dict[str, Any]:
         """Presets describe the published, unsplit files; a user's own rule for likes replaces theirs."""

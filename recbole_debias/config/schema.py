@@ -1,5 +1,6 @@
 """The type and meaning of every shared setting. Their defaults are in `properties`; a model adds its own keys."""
 
+import datetime
 import re
 from typing import Annotated, Any, Literal
 
@@ -54,7 +55,18 @@ Names = Annotated[list[str], Listed]
 Candidates = Annotated[list[Weight], Listed, Field(min_length=1)]
 Bfloat16 = Annotated[bool, Field(description="Train with bfloat16 matrix products, on a CPU that has them.")]
 
-SPLIT_SHARES = {"IS": 3, "DICE": 4, "MACR": 3, "RS": 3}
+SPLIT_SHARES = {"IS": 3, "DICE": 4, "MACR": 3, "RS": 3, "TS": 3}
+
+
+def _checked_cut(cut: Any) -> str | float:
+    """A time in the data's own numbers, or a date as ISO text."""
+    if isinstance(cut, int | float) and not isinstance(cut, bool):
+        return cut
+    try:
+        datetime.datetime.fromisoformat(str(cut))
+    except ValueError:
+        raise ValueError(f"TS takes three shares, or two dates written as 2024-03-31; {cut!r} is none") from None
+    return str(cut)
 
 
 class NegativeSampling(Group):
@@ -85,7 +97,10 @@ class NegativeSampling(Group):
 
 
 class EvalArgs(Group):
-    split: dict[str, Any] = Field(description="`IS`, `DICE`, `MACR` or `RS` with its shares, or `LS: valid_and_test`.")
+    split: dict[str, Any] | Literal["auto"] = Field(
+        description="`IS`, `DICE`, `MACR`, `RS` or `TS` with its shares, `TS` with two dates, `LS: valid_and_test`, or "
+        "`auto`, the default for your own file."
+    )
     cap: Annotated[Share, Field(gt=0)] = Field(description="How hard an intervened split may draw on a rare item.")
     quota: Count | None = Field(description="`MACR` split: held-out rows for each item, in place of the shares.")
     valid_share: Annotated[Fraction, Field(gt=0)] = Field(description="Share of training cut as a missing validation.")
@@ -96,13 +111,20 @@ class EvalArgs(Group):
         description="Candidates: `full`, `shown`, `uniN`, `popN` or `lastN`."
     )
     protocol: Literal["recbole", "dice"] = Field(description="`dice` hides only training items and counts all users.")
+    new_users: Literal["apart", "included"] = Field(
+        description="Are users with no history reported apart, or scored with the others, on the most popular items."
+    )
 
-    @field_validator("split")
+    @field_validator("split", mode="before")
     @classmethod
-    def _check_split(cls, split: dict[str, Any]) -> dict[str, Any]:
-        if len(split) != 1:
-            raise ValueError("name one split, such as {IS: [0.6, 0.1, 0.3]}")
+    def _check_split(cls, split: Any) -> Any:
+        if split == "auto":
+            return split
+        if not isinstance(split, dict) or len(split) != 1:
+            raise ValueError("name one split, such as {IS: [0.6, 0.1, 0.3]}, or write auto")
         [(name, shares)] = split.items()
+        if name == "TS" and isinstance(shares, list | tuple) and len(shares) == 2:
+            return {name: [_checked_cut(cut) for cut in shares]}
         if name == "LS":
             if shares != "valid_and_test":
                 raise ValueError("write {LS: valid_and_test}; a run needs both parts")
@@ -202,6 +224,11 @@ class EvaluationSettings(Group):
     valid_users: Count = Field(description="Early stopping ranks for a fixed sample of at most this many users.")
     head_share: Annotated[Share, Field(gt=0)] = Field(description="Share of training rows that the head items hold.")
     tail_ratio: Positive = Field(description="The tail of RecBole's `TailPercentage`.")
+    dial: bool = Field(description="Rank through [the dial](dial.md). It is on for DTDN and PopEASE.")
+    accuracy_budget: Fraction = Field(
+        description="The share of `valid_metric` that the dial may spend on even lists; 0.05 for your own file."
+    )
+    references: bool = Field(description="Also test bestsellers, recent bestsellers and plain EASE on the same split.")
     metric_decimal_place: Whole = Field(description="Decimals of a metric.")
 
 

@@ -7,7 +7,6 @@ import pandas as pd
 
 from recbole_debias.config import Config
 from recbole_debias.data.reading import names_rating, within
-from recbole_debias.data.rows import Part
 from recbole_debias.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -17,6 +16,11 @@ _SCALES = (1, 5, 10, 20, 100)
 
 def codes(frame: pd.DataFrame, name: str) -> np.ndarray:
     return frame[name].cat.codes.to_numpy()
+
+
+def pair_numbers(frame: pd.DataFrame) -> np.ndarray:
+    """A number for each row's user and item, which sorts by user and then by item."""
+    return codes(frame, "user").astype(np.int64) * len(frame["item"].cat.categories) + codes(frame, "item")
 
 
 def keep(frame: pd.DataFrame, kept: np.ndarray, reason: str) -> pd.DataFrame:
@@ -30,7 +34,7 @@ def keep(frame: pd.DataFrame, kept: np.ndarray, reason: str) -> pd.DataFrame:
 
 def one_row_a_pair(frame: pd.DataFrame, config: Config) -> pd.DataFrame:
     """Also sorts by user and item. A pair that is in two parts stays in the earlier one."""
-    pairs = codes(frame, "user").astype(np.int64) * len(frame["item"].cat.categories) + codes(frame, "item")
+    pairs = pair_numbers(frame)
     order = np.argsort(pairs)
     repeats = np.diff(pairs[order]) == 0
     if repeats.any():
@@ -52,9 +56,8 @@ def like_threshold(ratings: np.ndarray, config: Config) -> float | None:
     return None if threshold is None or is_filtered else _least_like(ratings)
 
 
-def likes(frame: pd.DataFrame, config: Config) -> np.ndarray:
-    # Held-out rows of already split files have no say in the scale.
-    known = frame["part"] == Part.TRAIN if "part" in frame else slice(None)
+def likes(frame: pd.DataFrame, config: Config, known: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """Which rows are likes. Only the `known` rows have a say in the scale of the ratings."""
     least = like_threshold(frame["rating"].to_numpy()[known], config) if "rating" in frame else None
     if least is None:
         logger.info("Every row counts as a like%s.", "" if "rating" in frame else ": there is no rating column")
@@ -79,22 +82,23 @@ def _least_like(ratings: np.ndarray) -> float:
     return next(top for top in _SCALES if ratings.max() <= top) * 4 / 5
 
 
-def in_core(frame: pd.DataFrame, counted: np.ndarray, config: Config) -> np.ndarray:
+def in_core(frame: pd.DataFrame, counted: np.ndarray, config: Config, user_sample: int | None) -> np.ndarray:
     """Rows whose user and item pass the count filters and the user sample. Only `counted` rows are counted."""
     user, item = codes(frame, "user"), codes(frame, "item")
     rules = [(user, config["user_inter_num_interval"]), (item, config["item_inter_num_interval"])]
 
     def settle(kept: np.ndarray) -> np.ndarray:
-        before = -1
-        while before != (before := int(kept.sum())):
+        while True:
+            before = kept.sum()
             for ids, intervals in rules:
                 if intervals:
                     kept = kept & within(np.bincount(ids[kept & counted], minlength=ids.max() + 1), intervals)[ids]
-        return kept
+            if kept.sum() == before:
+                return kept
 
     kept = settle(np.ones(len(frame), bool))
-    if (size := config["user_sample"]) and size < len(users := np.unique(user[kept & counted])):
-        logger.info("Taking a random sample of %s users; it is not the sample of any paper.", f"{size:,}")
-        sample = np.random.default_rng(config["split_seed"]).choice(users, size, replace=False)
+    if user_sample and user_sample < len(users := np.unique(user[kept & counted])):
+        logger.info("Taking a random sample of %s users; it is not the sample of any paper.", f"{user_sample:,}")
+        sample = np.random.default_rng(config["split_seed"]).choice(users, user_sample, replace=False)
         kept = settle(kept & np.isin(user, sample))
     return kept

@@ -10,7 +10,6 @@ from recbole.utils import FeatureSource, FeatureType
 
 from recbole_debias.adapter.debias_dataset import DebiasDataset
 from recbole_debias.config import Config
-from recbole_debias.config.combinations import refuse_ignored
 from recbole_debias.config.late_changes import BuiltWith
 from recbole_debias.data.prepare import log_split, prepare_rows
 from recbole_debias.data.rows import PARTS, Part, Rows
@@ -23,7 +22,6 @@ class Dataset(DebiasDataset, RecBoleDataset):
 
     def __init__(self, config: Config, rows: Rows | None = None) -> None:
         if rows is None:
-            refuse_ignored(config)
             rows = prepare_rows(config)
             log_split(rows)
         self.rows = rows
@@ -77,7 +75,7 @@ class Dataset(DebiasDataset, RecBoleDataset):
         """The other columns that the data has, under the names that the settings give them."""
         columns = {
             "RATING_FIELD": self.rows.rating,
-            "TIME_FIELD": self.rows.time,
+            "TIME_FIELD": self.rows.file_time,
             "INTERVENE_MASK": self.rows.intervened,
         }
         return {self.config[key]: values for key, values in columns.items() if values is not None and self.config[key]}

@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from recbole_debias.config.files import RECBOLE, read_settings
 from recbole_debias.config.source import Source
+from recbole_debias.data.unpacking import check_growth
 from recbole_debias.errors import InputError, nearest
 from recbole_debias.terminal import progress
 
@@ -51,10 +52,17 @@ def _unpack(archive: Path, folder: Path, name: str) -> None:
     """Only the files that we read, under names of our own choosing."""
     folder.mkdir()
     with zipfile.ZipFile(archive) as files:
-        for member in files.namelist():
-            path = PurePosixPath(member)
-            if path.suffix in (".inter", ".item", ".user") and not path.name.startswith("."):
-                with files.open(member) as packed, (folder / f"{name}{path.suffix}").open("xb") as unpacked:
-                    shutil.copyfileobj(packed, unpacked)
-    if not (folder / f"{name}.inter").is_file():
+        check_growth(archive, sum(member.file_size for member in files.infolist()))
+        paths = {member: PurePosixPath(member) for member in files.namelist()}
+        paths = {
+            member: path
+            for member, path in paths.items()
+            if path.suffix in (".inter", ".item", ".user") and not path.name.startswith(".")
+        }
+        is_split = sum(path.suffix == ".inter" for path in paths.values()) > 1
+        for member, path in paths.items():
+            ending = "".join(path.suffixes[-2:]) if is_split and path.suffix == ".inter" else path.suffix
+            with files.open(member) as packed, (folder / f"{name}{ending}").open("xb") as unpacked:
+                shutil.copyfileobj(packed, unpacked)
+    if not any(folder.glob("*.inter")):
         raise ValueError("the zip holds no .inter file")

@@ -12,21 +12,30 @@ from scipy.sparse import csr_array
 
 from recbole_debias.config import Config
 from recbole_debias.data.dataset import Dataset
+from recbole_debias.data.queries import Queries
 from recbole_debias.data.rows import Part, Rows
 from recbole_debias.data.sequences import timelines
 from recbole_debias.errors import InputError, require_memory
 from recbole_debias.sampler import sampled_candidates
 
+_NEVER = 1e-3  # The weight of an item that should not be drawn. With 0, a user might have nothing left to draw.
+
 
 class HeldOut(FullSortEvalDataLoader):
     """One query for each user with a held-out like; for a sequential model, one for each such like.
 
+    Users with no history have no query: no model knows anything of them, so they are scored apart.
     Our ranking reads the matrices. Iterating gives RecBole's batches, so its own trainer can rank the same queries.
     """
 
     def __init__(self, config: Config, dataset: Dataset, sampler: Any = None, shuffle: bool = False) -> None:
         assert dataset.part is not None
         rows, self.phase = dataset.rows, dataset.part.name.lower()
+        self.training = rows.trained_on_for(dataset.part)  # The rows of the model that is scored here.
+        self.likes = rows.matrix(rows.likes(dataset.part))  # By user id.
+        has_likes = np.diff(self.likes.indptr) > 0
+        args = config["eval_args"]
+        keeps_new_users = args["new_users"] == "included" or args["protocol"] == "dice"
         if config.is_sequential:
             self.queries = dataset.inter_feat
             self.users, items = (self.queries[field].numpy() for field in (dataset.uid_field, dataset.iid_field))
@@ -39,54 +48,68 @@ class HeldOut(FullSortEvalDataLoader):
             )
             self.targets = csr_array(entries, shape=(len(items), rows.shape[1]))
         else:
-            targets = rows.matrix(rows.likes(dataset.part))
-            self.users = np.flatnonzero(np.diff(targets.indptr))
+            self.users = np.flatnonzero(has_likes & ((self.training.activity > 0) | keeps_new_users))
+            if not len(self.users):
+                raise InputError(f"No user of the {self.phase} part has a training row ({rows.method}).")
             self.queries = Interaction({dataset.uid_field: torch.from_numpy(self.users)})
-            self.targets = targets[self.users]
+            self.targets = self.likes[self.users]
+        self.new_users = np.setdiff1d(np.flatnonzero(has_likes), self.users)
         self.mode = config["eval_args"]["mode"][self.phase]
         self.hidden = rows.matrix(self._hidden_rows(config, rows, dataset.part))  # By user id.
         self.sample_size = len(self.users)
         self.is_sequential = False
         AbstractDataLoader.__init__(self, config, dataset, sampler, shuffle=False)
-        self.candidates = self._candidates()
+        self.candidates = self._candidates(self.users, self.targets)
+
+    @property
+    def asked(self) -> Queries:
+        return Queries(self.queries, self.users, self.hidden, self.targets, self.candidates)
+
+    def asked_of_new_users(self) -> Queries:
+        users, targets = self.new_users, self.likes[self.new_users]
+        inputs = Interaction({self._dataset.uid_field: torch.from_numpy(users)})
+        return Queries(inputs, users, self.hidden, targets, self._candidates(users, targets))
 
     def _hidden_rows(self, config: Config, rows: Rows, part: Part) -> np.ndarray:
         if config.is_sequential and self.mode.startswith(("uni", "pop", "last")):
             return np.zeros_like(rows.liked)  # As in RecBole, a history item may be among the sampled ones.
-        hides_valid = part == Part.TEST and config["eval_args"]["protocol"] == "recbole"
-        hidden = rows.likes(Part.TRAIN, *[Part.VALID] * hides_valid)
+        hidden = rows.likes(Part.TRAIN)
+        if part == Part.TEST and (config["eval_args"]["protocol"] == "recbole" or rows.is_by_time):
+            hidden |= rows.likes(Part.VALID)
         if rows.time is not None and (history := rows.likes(Part.KNOWN)).any():
             asked_at = np.full(rows.shape[0], -np.inf)
             np.maximum.at(asked_at, rows.user[rows.likes(part)], rows.time[rows.likes(part)])
             hidden |= history & (rows.time < asked_at[rows.user])
         return hidden
 
-    def _candidates(self) -> csr_array | None:
+    def _candidates(self, users: np.ndarray, targets: csr_array) -> csr_array | None:
         """For each query, the only items to rank; `None` means all."""
         dataset, mode = self._dataset, self.mode
         rows, in_part = dataset.rows, dataset.rows.part == dataset.part
         if mode == "shown":
             if (in_part & ~rows.liked).any():
-                return rows.matrix(in_part)[self.users]
+                return rows.matrix(in_part)[users]
             if dataset.part == Part.TEST:
                 raise InputError("Mode 'shown' needs already split files whose test part has likes and dislikes.")
         if mode in ("full", "shown"):  # Validation that was cut from training has no record of what else was shown.
             return None
         count = int(mode.lstrip(string.ascii_letters))
-        require_memory(self.targets.nnz * count * 24, f"Mode {mode}", "Sample fewer negatives, or rank in full.")
+        require_memory(targets.nnz * count * 24, f"Mode {mode}", "Sample fewer negatives, or rank in full.")
         seed = [self.config["split_seed"], int(dataset.part)]
-        return sampled_candidates(self.targets, self.hidden[self.users], self._weights(), count, seed)
+        return sampled_candidates(targets, self.hidden[users], self._weights(), count, seed)
 
     def _weights(self) -> np.ndarray:
         """What sampled items are drawn by. No count holds a row of the part that is being scored."""
         rows = self._dataset.rows
         if not self.mode.startswith("last"):
-            return np.maximum(rows.popularity, 1) if self.mode.startswith("pop") else np.ones(rows.shape[1])
+            counts = self.training.popularity
+            weights = np.maximum(counts, 1) if self.mode.startswith("pop") else np.ones(len(counts))
+            return np.where(self.training.barred < 0, _NEVER, weights)
         if not self.config.is_sequential:
             raise InputError(f"Mode '{self.mode}' is for sequential models.")
         order, earlier = timelines(rows, rows.likes(*list(Part)[: self._dataset.part]))
         last = order[np.r_[earlier[1:] == 0, True]]
-        return np.maximum(np.bincount(rows.item[last], minlength=rows.shape[1]), 1e-3)
+        return np.maximum(np.bincount(rows.item[last], minlength=rows.shape[1]), _NEVER)
 
     def collate_fn(self, index: list[int]) -> tuple[Any, ...]:
         def entries(matrix: csr_array) -> tuple[torch.Tensor, ...]:

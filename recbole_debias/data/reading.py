@@ -25,9 +25,20 @@ _ITEM_NOUNS = ("item", "movie", "product", "book", "article", "track", "song", "
 # The first name of each is the setting's default.
 _USUAL_NAMES = {
     "USER_ID_FIELD": [*_with_id("user", "customer", "visitor", "member", "reviewer", "client", "session"), "uid"],
-    "ITEM_ID_FIELD": [*_with_id(*_ITEM_NOUNS, "anime", "news", "content"), "iid", "sku", "asin", "isbn"],
+    "ITEM_ID_FIELD": [*_with_id(*_ITEM_NOUNS, "anime", "news", "content"), "iid", "sku", "asin", "isbn", "stock_code"],
     "RATING_FIELD": ["rating", "ratings", "stars", "overall", "book_rating", "star_rating", "user_rating", "score"],
-    "TIME_FIELD": ["timestamp", "time", "datetime", "date", "ts", "created_at", "event_time", "unix_review_time"],
+    "TIME_FIELD": [
+        "timestamp",
+        "time",
+        "datetime",
+        "date",
+        "ts",
+        "created_at",
+        "event_time",
+        "unix_review_time",
+        "invoice_date",
+        "order_date",
+    ],
     "INTERVENE_MASK": ["intervene_mask"],
 }
 _TITLE_NAMES = ["title", "name", *(f"{noun}_{kind}" for noun in _ITEM_NOUNS for kind in ("title", "name"))]
@@ -42,7 +53,8 @@ def column(config: Config, setting: str, required: bool = False) -> Column:
 
 
 def names_rating(config: Config, name: str) -> bool:
-    return plain(name) in map(plain, ["rating", *column(config, "RATING_FIELD").names])
+    names = column(config, "RATING_FIELD").names if config["RATING_FIELD"] else []
+    return plain(name) in map(plain, ["rating", *names])
 
 
 def within(numbers: np.ndarray, intervals: str) -> np.ndarray:
@@ -53,14 +65,22 @@ def within(numbers: np.ndarray, intervals: str) -> np.ndarray:
     return inside
 
 
-def read_interactions(source: Path | pd.DataFrame, config: Config, is_part: bool = False) -> pd.DataFrame:
-    """Columns `user` and `item`; `rating`, `time` and `intervened` where the source has them."""
+def read_interactions(
+    source: Path | pd.DataFrame, config: Config, is_part: bool = False, is_history: bool = False
+) -> pd.DataFrame:
+    """Columns `user` and `item`; `rating`, `time` and `intervened` where the source has them.
+
+    A history needs only users and items, whatever other columns the run was trained with.
+    """
     wanted = {"user": column(config, "USER_ID_FIELD", True), "item": column(config, "ITEM_ID_FIELD", True)}
-    wanted["rating"] = column(config, "RATING_FIELD")
+    if config["RATING_FIELD"]:
+        wanted["rating"] = column(config, "RATING_FIELD")
     if isinstance(config["threshold"], dict):
         [name] = config["threshold"]
-        named = name != "rating" and config["RATING_FIELD"] != name
-        wanted["rating"] = Column([name] if named else wanted["rating"].names, "threshold")
+        if name not in ("rating", config["RATING_FIELD"]):
+            wanted["rating"] = Column([name], "threshold")
+        elif "rating" in wanted:
+            wanted["rating"] = Column(wanted["rating"].names, "threshold")
     if config["TIME_FIELD"]:
         wanted["time"] = column(config, "TIME_FIELD")
     if is_part:
@@ -68,7 +88,10 @@ def read_interactions(source: Path | pd.DataFrame, config: Config, is_part: bool
         wanted["history"] = Column([name + config["LIST_SUFFIX"] for name in wanted["item"].names])
     filters = config["val_interval"] or {}
     for name in filters:
-        wanted[f"filter {name}"] = Column(wanted["rating"].names if name == "rating" else [name], "val_interval")
+        names = wanted["rating"].names if name == "rating" and "rating" in wanted else [name]
+        wanted[f"filter {name}"] = Column(names, "val_interval")
+    if is_history:
+        wanted |= {role: Column(one.names) for role, one in wanted.items() if role not in ("user", "item")}
     order = ["user_id", "item_id", "rating", "timestamp"]
     found = read_columns(
         source, wanted, Layout(config["encoding"], config["field_separator"], config["columns"], order)
@@ -95,7 +118,8 @@ def read_interactions(source: Path | pd.DataFrame, config: Config, is_part: bool
         frame["intervened"] = values.marks(found["intervened"], config["INTERVENE_MASK"])
     frame["wanted"] = True
     for name, rule in filters.items():
-        cells = found[f"filter {name}"]
+        if (cells := found.get(f"filter {name}")) is None:
+            continue
         is_interval = isinstance(rule, str)
         frame["wanted"] &= (
             within(values.numbers(cells, name), rule) if is_interval else values.ids(cells, name).isin(map(str, rule))

@@ -35,9 +35,12 @@ class Rows:
     liked: np.ndarray
     user_ids: list[str]
     item_ids: list[str]
-    time: np.ndarray | None = None
+    time: np.ndarray | None = None  # Where the order of events matters, each row's turn: no two are equal.
     rating: np.ndarray | None = None
     intervened: np.ndarray | None = None
+    given_time: np.ndarray | None = None  # The file's own times, where `time` holds turns.
+    # Only when split by time: `[rows, 3]`, the pair's latest like at the end of each part, or NaN if none stood then.
+    latest: np.ndarray | None = None
     titles: list[str] | None = None
     method: str = field(default="", compare=False)  # How the parts came about, in words.
 
@@ -68,8 +71,62 @@ class Rows:
         """Each user's training count."""
         return np.diff(self.train.indptr)
 
+    @property
+    def is_by_time(self) -> bool:
+        return self.latest is not None
+
+    @cached_property
+    def liked_in_the_end(self) -> np.ndarray:
+        """Split by time, a later row may have taken a like back, or made one of a pair that is in no part."""
+        return self.liked if self.latest is None else np.isfinite(self.latest[:, Part.TEST])
+
+    @property
+    def file_time(self) -> np.ndarray | None:
+        """The times as the data gave them or, where it gave only an order, the turns."""
+        return self.time if self.given_time is None or np.isnan(self.given_time).all() else self.given_time
+
+    @cached_property
+    def ages(self) -> np.ndarray | None:
+        """For each entry of `train`, how long before the newest one it was last liked; `None` without times."""
+        times = self.time if self.given_time is None else self.given_time
+        times = times if self.latest is None else self.latest[:, Part.TRAIN]
+        if times is None or np.isnan(times := times[self.likes(Part.TRAIN)]).all():
+            return None
+        ages = np.nanmax(times) - times
+        return np.nan_to_num(ages, nan=np.nanmax(ages))
+
+    @cached_property
+    def horizon(self) -> float:
+        """How far validation looks ahead. Half-lives are multiples of it, so they suit any unit and pace of time."""
+        assert self.latest is not None
+        now, then = (self.latest[self.likes(part), part].max() for part in (Part.TRAIN, Part.VALID))
+        return float(then - now)
+
+    @cached_property
+    def barred(self) -> np.ndarray:
+        """To add to scores: -inf for an item whose first like is still to come, and 0 for all others."""
+        return np.where(self.is_by_time & (self.popularity == 0), -np.inf, 0).astype(np.float32)
+
+    def recent_popularity(self, half_life: float) -> np.ndarray:
+        """Each item's training count, with a like worth half as much for every `half_life` of its age."""
+        assert self.ages is not None
+        return np.bincount(self.train.indices, np.exp2(-self.ages / half_life), minlength=self.shape[1])
+
+    def trained_on_for(self, part: Part) -> "Rows":
+        """The rows of the model that is scored on `part`. Split by time, the tested one has learned validation too."""
+        return self._before_test if self.is_by_time and part == Part.TEST else self
+
+    @cached_property
+    def _before_test(self) -> "Rows":
+        return self._training_through(Part.VALID)
+
     def all_for_training(self) -> "Rows":
-        return replace(self, part=np.where(self.liked, Part.TRAIN, Part.KNOWN).astype(np.int8))
+        return self._training_through(Part.TEST)
+
+    def _training_through(self, last: Part) -> "Rows":
+        latest = None if self.latest is None else np.broadcast_to(self.latest[:, [last]], self.latest.shape)
+        liked = self.liked if latest is None else np.isfinite(latest[:, last])
+        return replace(self, part=np.where(liked, Part.TRAIN, Part.KNOWN).astype(np.int8), liked=liked, latest=latest)
 
     def only(self, kept: np.ndarray) -> "Rows":
         """Some of the rows, with all ids as they are."""
@@ -77,7 +134,11 @@ class Rows:
         return replace(self, **columns)
 
     def without_test(self) -> "Rows":
-        return self.only(self.part != Part.TEST)
+        if self.latest is None:
+            return self.only(self.part != Part.TEST)
+        # A dislike or a repeat may be from after the second cut, too.
+        before = replace(self, latest=self.latest[:, [Part.TRAIN, Part.VALID, Part.VALID]])
+        return before.only(self.likes(Part.TRAIN, Part.VALID))
 
     def summary(self) -> dict[str, dict[str, Any]]:
         """Each part's size, and the entropy in nats of its item frequencies."""
@@ -93,6 +154,7 @@ class Rows:
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(json.dumps([self.user_ids, self.item_ids]).encode())
-        for values in self.arrays().values():
-            digest.update(np.ascontiguousarray(values).data)
+        for name, values in self.arrays().items():
+            if name != "given_time":  # Nothing is learned from it.
+                digest.update(np.ascontiguousarray(values).data)
         return digest.hexdigest()

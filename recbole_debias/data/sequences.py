@@ -26,9 +26,9 @@ def join_sequence_files(events: pd.DataFrame) -> pd.DataFrame:
     # Shorter prefixes come first, so an event's first mention is in its place on the timeline.
     events = events.sort_values(["part", "length", "sequence", "time"], ignore_index=True)
     timeline = events.drop_duplicates(["user", "item"])
-    return timeline.assign(part=timeline["role"], time=timeline.index.astype(float))[
-        ["user", "item", "part", "time", "wanted"]
-    ]
+    # Such files give an order, and no times.
+    timeline = timeline.assign(part=timeline["role"], turn=timeline.index.astype(float), time=np.nan)
+    return timeline[["user", "item", "part", "turn", "time", "wanted"]]
 
 
 def timelines(rows: Rows, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

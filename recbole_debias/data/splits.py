@@ -1,4 +1,4 @@
-"""Intervened splits: held-out parts in which popular items have lost their advantage."""
+"""Rules that deal likes to the parts. In an intervened split, popular items lose their advantage when held out."""
 
 from collections.abc import Sequence
 
@@ -99,6 +99,20 @@ def macr_split(
     part = np.full(len(item), Part.TRAIN, np.int8)
     part[held_out] = np.where(np.diff(steps) > 0, Part.VALID, Part.TEST)
     return part
+
+
+def last_rows_split(
+    user: np.ndarray, order: np.ndarray, shares: Sequence[float], rng: np.random.Generator
+) -> np.ndarray:
+    """Each user's last rows by `order` are for testing, and those before them for validation.
+
+    Counts are rounded at random, so the shares hold even where users have few rows. Every user keeps a training row.
+    """
+    count, from_end = np.bincount(user), rank_within(user, -order)
+    valid, test = (np.floor(count * share / sum(shares) + rng.random(len(count))) for share in shares[1:])
+    part = np.select([from_end < test[user], from_end < (test + valid)[user]], [Part.TEST, Part.VALID], Part.TRAIN)
+    part[from_end == count[user] - 1] = Part.TRAIN
+    return part.astype(np.int8)
 
 
 def validation_cut(

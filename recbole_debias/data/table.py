@@ -14,10 +14,12 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from recbole_debias.errors import InputError
+from recbole_debias.data.unpacking import check_compressed_text
+from recbole_debias.errors import InputError, require_memory
 
 _SEPARATORS = ("\t", "::", ",", ";", "|", " ")
 _UNIT = "\x1f"
+_BYTES_A_ROW = 64  # The least that reading and splitting take.
 _TITLE_LINES = 100  # How far down the header may be.
 
 
@@ -48,17 +50,23 @@ def read_columns(
         if isinstance(source, pd.DataFrame):
             places = _require(list(source.columns), wanted, where)
             return {role: _from_pandas(source.iloc[:, place]) for role, place in places.items()}
+        source = source.expanduser()
         if source.suffix.lower() in (".parquet", ".pq"):
+            count = pyarrow.parquet.read_metadata(source).num_rows
+            require_memory(count * _BYTES_A_ROW, f"Reading the {count:,} rows of {where}", "Give a part of them.")
             names = pyarrow.parquet.read_schema(source).names
             places = _require(names, wanted, where)
             table = pyarrow.parquet.read_table(source, columns=sorted({names[place] for place in places.values()}))
             return {role: table[names[place]] for role, place in places.items()}
+        check_compressed_text(source)
         return _read_text(source, wanted, layout)
     except FileNotFoundError:
         raise InputError(f"There is no file {where}.") from None
     except (UnicodeError, LookupError) as error:
         advice = "If it is text, save it as UTF-8 or name its encoding, such as --encoding=cp1252 or utf-16"
         raise InputError(f"{where} is not {layout.encoding} text ({error}). {advice}.") from None
+    except MemoryError:  # Arrow's is one of its own errors too, and says nothing against the file.
+        raise
     except (OSError, pa.ArrowException, csv.Error) as error:
         advice = " Name its encoding, such as --encoding=cp1252." if "UTF8" in str(error) else ""
         raise InputError(f"Cannot read {where}; it may be damaged or cut short: {error}.{advice}") from None

@@ -1,5 +1,6 @@
 """Bias metrics, as RecBole metrics under names that RecBole does not use. docs/evaluation.md states each formula."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,17 @@ def exposure(lists: Lists, k: int) -> np.ndarray:
     return np.bincount(lists.items[:, :k].ravel(), minlength=len(lists.popularity))[1:]
 
 
+def gini(slots: np.ndarray) -> float:
+    """Of each real item's slots: 0 if all have as many, and near 1 if a few have them all."""
+    counts, n = np.sort(slots).astype(float), len(slots)
+    return float((2 * np.arange(1, n + 1) - n - 1) @ counts / (n * max(counts.sum(), 1)))
+
+
+def top_share(slots: np.ndarray) -> float:
+    """The share of all slots that the most listed 1% of the items take."""
+    return float(np.sort(slots)[-math.ceil(len(slots) / 100) :].sum() / max(slots.sum(), 1))
+
+
 def group_recall(lists: Lists, k: int, members: np.ndarray) -> float:
     found = (lists.hits[:, :k] & members[lists.items[:, :k]]).sum(1)
     return _mean_ratio(found, lists.targets @ members.astype(float))
@@ -82,9 +94,15 @@ class Gini(BiasMetric):
 
     @staticmethod
     def at(lists: Lists, k: int) -> float:
-        counts = np.sort(exposure(lists, k)).astype(float)
-        n = len(counts)
-        return (2 * np.arange(1, n + 1) - n - 1) @ counts / (n * max(counts.sum(), 1))
+        return gini(exposure(lists, k))
+
+
+class TopShare(BiasMetric):
+    smaller = True
+
+    @staticmethod
+    def at(lists: Lists, k: int) -> float:
+        return top_share(exposure(lists, k))
 
 
 class PopRSP(BiasMetric):

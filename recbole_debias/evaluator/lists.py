@@ -8,8 +8,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recbole_debias.data.held_out import HeldOut
+from recbole_debias.data.queries import Queries
 from recbole_debias.evaluator.ranking import rank_blocks
-from recbole_debias.model.base import Scorer
+from recbole_debias.ranking.final_scores import Scorer
 
 
 def head_items(popularity: np.ndarray, share: float) -> np.ndarray:
@@ -18,6 +19,12 @@ def head_items(popularity: np.ndarray, share: float) -> np.ndarray:
     head = np.zeros(len(popularity), bool)
     head[order] = np.cumsum(popularity[order]) - popularity[order] < share * popularity.sum()
     return head
+
+
+def hits_of(items: np.ndarray, targets: csr_array) -> np.ndarray:
+    """For each of `items [queries, n]`, is it among its query's targets."""
+    queries = np.repeat(np.arange(len(items), dtype=np.int32), items.shape[1])
+    return targets[queries, items.ravel()].reshape(items.shape) > 0
 
 
 @dataclass
@@ -31,8 +38,7 @@ class Lists:
 
     @cached_property
     def hits(self) -> np.ndarray:
-        queries = np.repeat(np.arange(len(self.items), dtype=np.int32), self.items.shape[1])
-        return self.targets[queries, self.items.ravel()].reshape(self.items.shape) > 0
+        return hits_of(self.items, self.targets)
 
     @cached_property
     def groups(self) -> np.ndarray:
@@ -47,13 +53,15 @@ class Lists:
 
 def rank(scorers: Sequence[Scorer], held_out: HeldOut, k: int, most_queries: int | None = None) -> list[Lists]:
     """Each scorer's lists, for all queries or for a sample of them that is always the same."""
-    queries, users, targets, candidates = held_out.queries, held_out.users, held_out.targets, held_out.candidates
-    if most_queries and most_queries < len(users):
-        chosen = np.sort(np.random.default_rng(0).choice(len(users), most_queries, replace=False))
-        queries, users, targets = queries[chosen], users[chosen], targets[chosen]
-        candidates = None if candidates is None else candidates[chosen]
-    config, items = held_out.config, np.empty((len(scorers), len(users), k), np.int32)
-    for block, lists in rank_blocks(scorers, queries, users, held_out.hidden, k, config["device"], candidates):
+    return rank_queries(scorers, held_out.asked.sample(most_queries), held_out, k)
+
+
+def rank_queries(scorers: Sequence[Scorer], asked: Queries, held_out: HeldOut, k: int) -> list[Lists]:
+    config = held_out.config
+    assert asked.targets is not None
+    items = np.empty((len(scorers), len(asked), k), np.int32)
+    ranked = rank_blocks(scorers, asked.inputs, asked.users, asked.hidden, k, config["device"], asked.candidates)
+    for block, lists in ranked:
         items[:, block] = [best for best, _ in lists]
-    popularity = held_out.dataset.rows.popularity
-    return [Lists(best, users, targets, held_out.hidden, popularity, config["head_share"]) for best in items]
+    popularity = held_out.training.popularity
+    return [Lists(best, asked.users, asked.targets, asked.hidden, popularity, config["head_share"]) for best in items]

@@ -1,15 +1,15 @@
 """Handing lists to RecBole's `Evaluator`."""
 
-import inspect
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from recbole.evaluator import DataStruct, Evaluator, TopkMetric, metrics_dict
+from recbole.evaluator import DataStruct, Evaluator
 
 from recbole_debias.data.held_out import HeldOut
-from recbole_debias.evaluator.bias import LISTS
+from recbole_debias.evaluator.accuracy import Accuracy
+from recbole_debias.evaluator.bias import LISTS, TopShare
 from recbole_debias.evaluator.lists import Lists, rank
 from recbole_debias.evaluator.ranking import scorer_of
 
@@ -37,19 +37,9 @@ def measure(lists: Lists, held_out: HeldOut, metrics: Sequence[str], topk: Seque
     }
 
 
-def per_query(lists: Lists, name: str, k: int) -> np.ndarray | None:
-    """Each query's value of one of RecBole's accuracy metrics; `None` for any other metric."""
-    kind = metrics_dict[name]
-    if not issubclass(kind, TopkMetric):
-        return None
-    values = kind({"topk": [k], "metric_decimal_place": _EXACT}).metric_info
-    facts = (lists.hits[:, :k], np.diff(lists.targets.indptr))
-    return np.asarray(values(*facts[: len(inspect.signature(values).parameters)])[:, k - 1], float)
-
-
 def list_held_out(model: Any, held_out: HeldOut) -> Lists:
     config = held_out.config
-    return rank([scorer_of(model.eval(), config, held_out.dataset.rows)], held_out, max(config["topk"]))[0]
+    return rank([scorer_of(model.eval(), config, held_out.training)], held_out, max(config["topk"]))[0]
 
 
 def report(lists: Lists, held_out: HeldOut) -> dict[str, float]:
@@ -57,3 +47,17 @@ def report(lists: Lists, held_out: HeldOut) -> dict[str, float]:
     config = held_out.config
     values = measure(lists, held_out, config["metrics"], config["topk"])
     return {key: round(value, config["metric_decimal_place"]) for key, value in values.items()}
+
+
+class Scored(NamedTuple):
+    """One recommender's lists on a held-out part: the metrics that were asked for, and what a verdict needs."""
+
+    metrics: dict[str, float]
+    by_query: np.ndarray  # Each query's accuracy.
+    top_share: float
+
+
+def scored(lists: Lists, held_out: HeldOut) -> Scored:
+    accuracy = Accuracy.standing_for(held_out.config["valid_metric"])
+    by_query = accuracy.by_query(lists.items, lists.targets)
+    return Scored(report(lists, held_out), by_query, TopShare.at(lists, accuracy.k))

@@ -8,23 +8,50 @@ import numpy as np
 import torch
 from recbole.data.interaction import Interaction
 from scipy.sparse import csr_array
+from torch import Tensor
 
 from recbole_debias.adapter.stock_scoring import stock_scorer
 from recbole_debias.config import Config
 from recbole_debias.data.rows import Rows
 from recbole_debias.kernels.memory import reusing_memory
 from recbole_debias.kernels.top_k import top_k
-from recbole_debias.model.base import Model, Scorer, with_fallback
+from recbole_debias.model.base import Choices, Model
+from recbole_debias.ranking.final_scores import Scorer, as_served, dial_of
 
 _MANY_SCORES = 2**26
 
 
 def scorer_of(model: Any, config: Config, rows: Rows) -> Scorer:
+    """The final scores of a model that was trained on `rows`: its own, through its dial if it has one."""
+    return as_served(_own_scorer(model, config, rows, None), config, rows, dial_of(model))
+
+
+def undialled_scorer(model: Any, config: Config, rows: Rows, choices: Choices | None = None) -> Scorer:
+    """The model's scores under `choices`, by default its own, as they rank with no dial."""
+    return as_served(_own_scorer(model, config, rows, choices), config, rows)
+
+
+def _own_scorer(model: Any, config: Config, rows: Rows, choices: Choices | None) -> Scorer:
     """Our models bring a scorer; a stock one is asked as RecBole's trainer asks it."""
     if isinstance(model, Model):
-        return model.scorer(model.choices)
-    score = stock_scorer(model, config, rows.shape[1])
-    return score if config.is_sequential else with_fallback(score, rows, config["USER_ID_FIELD"])
+        return model.scorer(model.choices if choices is None else choices)
+    return stock_scorer(model, config, rows.shape[1])
+
+
+def blocks(count: int, n_items: int, device: torch.device) -> Iterator[slice]:
+    """On a CPU a block of scores should stay in the cache between the product and the selection."""
+    size = max(256, (2**20 if device.type == "cpu" else 2**25) // n_items)
+    with reusing_memory() if count * n_items > _MANY_SCORES else nullcontext():
+        for start in range(0, count, size):
+            yield slice(start, start + size)
+
+
+def restrict(scores: Tensor, candidates: csr_array | None, block: slice) -> Tensor:
+    """The scores of a block of queries, with -inf for each item that is not among its query's candidates."""
+    if candidates is None:
+        return scores
+    allowed = tuple(torch.from_numpy(places).to(scores.device).long() for places in candidates[block].nonzero())
+    return torch.full_like(scores, -torch.inf).index_put_(allowed, scores[allowed])
 
 
 @torch.no_grad()
@@ -38,18 +65,6 @@ def rank_blocks(
     candidates: csr_array | None = None,
 ) -> Iterator[tuple[slice, list[tuple[np.ndarray, np.ndarray]]]]:
     """For each block of queries, each scorer's items and scores `[B, k]`. Query n never gets `hidden[users[n]]`."""
-    # On a CPU a block of scores should stay in the cache between the product and the selection.
-    size = max(256, (2**20 if device.type == "cpu" else 2**25) // hidden.shape[1])
-    with reusing_memory() if len(users) * hidden.shape[1] > _MANY_SCORES else nullcontext():
-        for start in range(0, len(users), size):
-            block = slice(start, start + size)
-            asked, lists = queries[block], []
-            for scorer in scorers:
-                scores = scorer(asked)
-                if candidates is not None:
-                    allowed = tuple(
-                        torch.from_numpy(places).to(scores.device).long() for places in candidates[block].nonzero()
-                    )
-                    scores = torch.full_like(scores, -torch.inf).index_put_(allowed, scores[allowed])
-                lists.append(top_k(scores, hidden, users[block], k))
-            yield block, lists
+    for block in blocks(len(users), hidden.shape[1], device):
+        asked = queries[block]
+        yield block, [top_k(restrict(scorer(asked), candidates, block), hidden, users[block], k) for scorer in scorers]

@@ -2,18 +2,23 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from recbole_debias.config import layers
+from recbole_debias.config import Config, layers
 from recbole_debias.config.config import Data, Files, given_settings
+from recbole_debias.data import Dataset
+from recbole_debias.data.held_out import HeldOut
 from recbole_debias.data.prepare import log_split, prepare_rows, thin_intervened
+from recbole_debias.data.rows import Part, Rows
 from recbole_debias.errors import InputError, nearest
+from recbole_debias.evaluator.references import References, measure_references
 from recbole_debias.experiment.plan import read_experiment, split_config, variants
 from recbole_debias.experiment.ray_runtime import ray_session
-from recbole_debias.experiment.workers import named_gpu, run_all
+from recbole_debias.experiment.workers import Job, named_gpu, run_all
 from recbole_debias.reporting import report_outputs, write_report
 from recbole_debias.storage import new_folder
 from recbole_debias.terminal import logging_to_screen
@@ -84,11 +89,9 @@ def compare(
             study.state["baseline"] = baseline
             entries[:] = [entry for entry in entries if entry["status"] == "finished"]  # Failed runs get another try.
             done = {entry["folder"] for entry in entries}
-            todo = {
-                study.path / folder: (run["settings"], thinned[run["settings"]["keep_intervened"]])
-                for folder, run in runs.items()
-                if folder not in done
-            }
+            todo = _jobs(
+                {study.path / folder: run["settings"] for folder, run in runs.items() if folder not in done}, thinned
+            )
             logger.info("%d of %d runs to do, in %s", len(todo), len(runs), study.path)
             if todo:
                 with ray_session(ray_address, gpu=named_gpu(common, shared)):
@@ -100,3 +103,18 @@ def compare(
                         logger.log(logging.ERROR if error else logging.INFO, "%s: %s", label, error or "finished")
             study.save()
             return write_report(study.path, study.path)
+
+
+def _jobs(runs: Mapping[Path, dict[str, Any]], thinned: Mapping[float, Rows]) -> dict[Path, Job]:
+    """References are measured once for all runs that have the same rows and the same queries."""
+    measured: dict[tuple[float, bool], References] = {}
+    jobs = {}
+    for folder, settings in runs.items():
+        config, share = Config(config_dict=settings), settings["keep_intervened"]
+        key = share, config.is_sequential
+        if key not in measured and config["references"]:
+            dataset = Dataset(config, thinned[share])
+            valid, test = (HeldOut(config, dataset.only(part)) for part in (Part.VALID, Part.TEST))
+            measured[key] = measure_references(valid, test)
+        jobs[folder] = Job(settings, thinned[share], measured.get(key))
+    return jobs

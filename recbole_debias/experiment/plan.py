@@ -68,7 +68,11 @@ def read_experiment(experiment: str | os.PathLike[str] | None, flags: Mapping[st
 
 
 def variants(plan: Mapping[str, Any], dataset: Data, shared: Mapping[str, Any]) -> list[Variant]:
-    """A shared setting goes to the models that have it. With a sequential model, all get its split."""
+    """A shared setting goes to the models that have it. With a sequential model, all get its split.
+
+    The dial lifts any model, so all get it or none does.
+    """
+    shared = {"dial": True, **shared}
     runs = {model: {"model": model} for model in plan["models"]} | plan["runs"]
     defaults = {name: Config(own.get("model", shared.get("model"))) for name, own in runs.items()}
     known = {key for config in defaults.values() for key in config.settings}

@@ -23,6 +23,7 @@ from recbole_debias.errors import InputError
 from recbole_debias.experiment.ray_runtime import job_resources, ray_session
 from recbole_debias.experiment.workers import (
     SCORE,
+    Job,
     check_searchable,
     describe,
     named_gpu,
@@ -277,6 +278,6 @@ def _test_winner(study: StudyFolder, config: Config, shared: Mapping[str, Any], 
             yaml.safe_dump({key: settings[key] for key in settings if key not in LOCAL}, sort_keys=False), "utf-8"
         )
     logger.info("Training the winner again and testing it: %s", winner["point"])
-    for _, error in run_all({study.path / "best": (settings, rows)}):
+    for _, error in run_all({study.path / "best": Job(settings, rows)}):
         if error:
             raise InputError(f"The winner's run failed: {error}")

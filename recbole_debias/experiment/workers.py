@@ -6,7 +6,7 @@ import time
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from recbole_debias.allocation import is_out_of_memory, out_of_memory_message
 from recbole_debias.config import Config, layers
@@ -18,6 +18,7 @@ from recbole_debias.data.loaders import train_loader
 from recbole_debias.data.prepare import prepare_rows
 from recbole_debias.data.rows import Part, Rows
 from recbole_debias.errors import InputError
+from recbole_debias.evaluator.references import References
 from recbole_debias.experiment.ray_runtime import job_resources
 from recbole_debias.quick_start import train_and_test
 from recbole_debias.storage import atomic
@@ -89,6 +90,8 @@ def shared_settings(
     config = Config(model, dataset, files, given)
     asked = layers.merge(*given_settings(files, given))
     settings = {key: value for key, value in config.settings.items() if key in asked or key in SHARED}
+    if config["item_prior"] == "auto":  # A default of one's own file, which a worker does not see.
+        settings["item_prior"] = "auto"
     if isinstance(asked.get("train_neg_sample_args"), dict):
         settings["train_neg_sample_args"] = asked["train_neg_sample_args"]
     settings |= {"model": model or asked.get("model", config["model"]), "dataset": config.dataset}
@@ -116,11 +119,17 @@ def trainable(model: str | None = None, dataset: Data = None, config_file_list: 
     return tune.with_parameters(trial, settings=shared, rows=prepare_rows(config).without_test())
 
 
-def _whole_run(settings: Mapping[str, Any], rows: Rows) -> dict[str, bytes] | str:
+class Job(NamedTuple):
+    settings: Mapping[str, Any]
+    rows: Rows
+    references: References | None = None  # Those of its split, if they are known already.
+
+
+def _whole_run(settings: Mapping[str, Any], rows: Rows, references: References | None) -> dict[str, bytes] | str:
     """The files of the run folder, or what went wrong."""
     try:
         with tempfile.TemporaryDirectory() as scratch, logging_to_screen():
-            train_and_test(_on_this_worker(settings), rows, RunFolder(scratch))
+            train_and_test(_on_this_worker(settings), rows, RunFolder(scratch), references=references)
             return {path.name: path.read_bytes() for path in Path(scratch).iterdir() if not path.name.startswith(".")}
     except Exception as error:  # One run's fault must not lose the others.
         return describe(error)
@@ -128,17 +137,17 @@ def _whole_run(settings: Mapping[str, Any], rows: Rows) -> dict[str, bytes] | st
         gc.collect()
 
 
-def run_all(jobs: Mapping[Path, tuple[Mapping[str, Any], Rows]]) -> Iterator[tuple[Path, str | None]]:
+def run_all(jobs: Mapping[Path, Job]) -> Iterator[tuple[Path, str | None]]:
     """Train each job on a worker and write its run folder here. Yields each folder, with its error if it failed."""
     import ray
 
-    stored = {id(rows): ray.put(rows) for rows in {id(rows): rows for _, rows in jobs.values()}.values()}
+    distinct_rows = {id(job.rows): job.rows for job in jobs.values()}
+    stored = {key: ray.put(rows) for key, rows in distinct_rows.items()}
     pending, remote = {}, ray.remote(max_calls=0)(_whole_run)
-    for folder, (settings, rows) in jobs.items():
-        needs = job_resources(settings["threads"], wants_gpu(settings))
-        pending[remote.options(num_cpus=needs["cpu"], num_gpus=needs["gpu"]).remote(settings, stored[id(rows)])] = (
-            folder
-        )
+    for folder, job in jobs.items():
+        needs = job_resources(job.settings["threads"], wants_gpu(job.settings))
+        task = remote.options(num_cpus=needs["cpu"], num_gpus=needs["gpu"])
+        pending[task.remote(job.settings, stored[id(job.rows)], job.references)] = folder
     while pending:
         [ready], _ = ray.wait(list(pending))
         folder = pending.pop(ready)

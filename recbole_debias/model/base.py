@@ -14,10 +14,9 @@ from torch import Tensor
 
 from recbole_debias.config import Config, schema
 from recbole_debias.data import Dataset
-from recbole_debias.data.rows import Rows
 from recbole_debias.model.abstract_recommender import DebiasedRecommender
+from recbole_debias.ranking.final_scores import Scorer, as_served, dial_of
 
-Scorer = Callable[[Interaction], Tensor]  # A block of queries to new scores `[B, items]`.
 Choices = dict[str, Any]  # Values of the settings that only affect ranking.
 Judge = Callable[[Sequence[Choices]], list[float]]  # Validation scores, higher being better.
 
@@ -28,19 +27,6 @@ def grid(options: Mapping[str, Sequence[Any]]) -> list[Choices]:
 
 def best_of(candidates: Sequence[Choices], judge: Judge) -> Choices:
     return candidates[int(np.argmax(judge(candidates)))] if len(candidates) > 1 else candidates[0]
-
-
-def with_fallback(scorer: Scorer, rows: Rows, user_field: str) -> Scorer:
-    """A user with no training row has nothing learned, and gets the most popular items from every model."""
-    is_new, popularity = torch.from_numpy(rows.activity == 0), torch.from_numpy(rows.popularity).float()
-
-    def score(queries: Interaction) -> Tensor:
-        scores, new = scorer(queries), is_new[queries[user_field].cpu()]
-        if new.any():
-            scores[new.to(scores.device)] = popularity.to(scores)
-        return scores
-
-    return score
 
 
 class Model(AbstractRecommender):
@@ -94,14 +80,29 @@ class Model(AbstractRecommender):
     def choose_after_training(self, judge: Judge) -> None:
         """For choices too costly to make each epoch."""
 
+    def finish_training(self) -> None:
+        """Work out whatever the final choices need, so that it is stored with the weights."""
+
+    def is_inner_product(self, choices: Choices) -> bool:
+        """Is the score under these choices the product of a user's vector and an item's."""
+        return False
+
+    def without_prior(self) -> Choices | None:
+        """Where the item prior ranks beside the model: the choices under which the model ranks alone."""
+        return None
+
     def scorer(self, choices: Choices) -> Scorer:
+        """The model's own scores, before the dial and the fallback."""
         raise NotImplementedError
 
+    def _final_scorer(self) -> Scorer:
+        return as_served(self.scorer(self.choices), self.config, self.rows, dial_of(self))
+
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
-        return self.scorer(self.choices)(interaction).flatten()
+        return self._final_scorer()(interaction).flatten()
 
     def predict(self, interaction: Interaction) -> Tensor:
-        scorer, items = self.scorer(self.choices), interaction[self.ITEM_ID]
+        scorer, items = self._final_scorer(), interaction[self.ITEM_ID]
         step = max(1, 2**22 // self.n_items)
         blocks = (slice(start, start + step) for start in range(0, len(items), step))
         return torch.cat([scorer(interaction[block]).gather(1, items[block, None])[:, 0] for block in blocks])
@@ -121,10 +122,6 @@ class GeneralModel(Model, DebiasedRecommender):
         """Scores for a block of user ids; given `histories`, for new users, by their row in it."""
         raise NotImplementedError
 
-    def scorer(self, choices: Choices, histories: csr_array | None = None) -> Scorer:
-        score = self.score_users(choices, histories)
-
-        def scorer(queries: Interaction) -> Tensor:
-            return score(queries[self.USER_ID])
-
-        return with_fallback(scorer, self.rows, self.USER_ID) if histories is None else scorer
+    def scorer(self, choices: Choices) -> Scorer:
+        score = self.score_users(choices, None)
+        return lambda queries: score(queries[self.USER_ID])

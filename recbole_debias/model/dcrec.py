@@ -22,10 +22,11 @@ from recbole_debias.config.schema import Bfloat16, Count, Fraction, Positive, Re
 from recbole_debias.data import Dataset
 from recbole_debias.kernels.dropout import dropout
 from recbole_debias.kernels.products import all_products
-from recbole_debias.model.base import Choices, Model, Scorer
+from recbole_debias.model.base import Choices, Model
 from recbole_debias.model.item_graphs import ItemGraph, co_interaction_graph, transition_graph, transitions
 from recbole_debias.model.losses import catalogue_loss, info_nce
 from recbole_debias.model.sequence_encoder import SequenceEncoder
+from recbole_debias.ranking.final_scores import Scorer
 
 
 class DCRec(Model, SequentialRecommender):

@@ -18,12 +18,11 @@ from recbole_debias.config import Config
 from recbole_debias.config.schema import Candidates, Group, Share
 from recbole_debias.data.rows import Rows
 from recbole_debias.model.base import Choices, Judge
-from recbole_debias.model.item_links import DenseSolver, Links, LinkSolver, SparseSolver, solver_class
+from recbole_debias.model.item_links import TIE_BREAK, DenseSolver, Links, LinkSolver, SparseSolver, solver_class
 from recbole_debias.model.ladder import Ladder
 
 _REGS = [digit * 10.0**power for power in range(7) for digit in (1, 3)]
 _DISCOUNTS = Ladder([step / 20 for step in range(41)], first=[0.0, 0.25, 0.5, 0.75, 1.0], reach=2)
-_TINY = 1e-15
 _STORED = "links/"  # Begins the names of what a model's state holds of the links.
 
 CandidatesOrAuto = Literal["auto"] | Candidates
@@ -120,8 +119,7 @@ class ItemLinks:
     def score_users(self, choices: Choices, histories: csr_array | None) -> Callable[[Tensor], Tensor]:
         solved, discount = self._solve(choices["ease_reg"]), self.counts ** -choices["ease_discount"]
         product = solved.of_trained_users if histories is None else functools.partial(_scores, solved.links, histories)
-        # Sparse links leave most scores at zero. Among those the popular items come first, and not the lowest ids.
-        tie_break = self.counts / self.counts.max() * (_TINY if self._form is SparseSolver else 0)
+        tie_break = self.counts / self.counts.max() * (TIE_BREAK if self._form is SparseSolver else 0)
         return lambda users: torch.addcmul(tie_break, product(users), discount)
 
     def finish(self, choices: Choices) -> None:

@@ -42,8 +42,9 @@ class EmbeddingSettings(EaseSettings, RecipeSettings):
     user_share: Share = Field(description="Weight of a user's own vector in LightGCN; lower leans on their items.")
     layer_dropout: Fraction = Field(description="Dropout on each LightGCN layer.")
     bfloat16_layers: bool = Field(description="In training on a CPU, round LightGCN's layers to bfloat16: faster.")
-    item_prior: Annotated[Literal["none", "ease"], BeforeValidator(lambda name: name or "none")] = Field(
-        description="`ease` ranks by `z(PopEASE) + k z(model)`."
+    item_prior: Annotated[Literal["none", "ease", "auto"], BeforeValidator(lambda name: name or "none")] = Field(
+        description="`ease` ranks by `z(PopEASE) + k z(model)`; `auto`, DTDN's default for your own file, does so "
+        "where validation is better for it."
     )
     prior_weight: Candidates = Field(description="That k: candidates.")
 
@@ -79,7 +80,7 @@ class EmbeddingModel(GeneralModel):
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
-        self.prior = ItemLinks(config, self.rows) if config["item_prior"] == "ease" else None
+        self.prior = ItemLinks(config, self.rows) if config["item_prior"] != "none" else None
         self.backbone = BACKBONES[config["backbone"]](config, self.rows.train, self.causes, self.graphs())
 
     def graphs(self) -> Sequence[np.ndarray]:
@@ -97,8 +98,16 @@ class EmbeddingModel(GeneralModel):
         """For the rare method whose ranking is not the product itself."""
         return products
 
-    def is_inner_product(self) -> bool:
-        return self.prior is None
+    def is_inner_product(self, choices: Choices) -> bool:
+        return "prior_weight" not in choices
+
+    def without_prior(self) -> Choices | None:
+        if "prior_weight" not in self.choices:
+            return None
+        return {name: value for name, value in self.choices.items() if name in self.ranking_settings}
+
+    def drop_prior(self) -> None:
+        self.choices, self.prior = self.without_prior() or {}, None
 
     def encode(self, nodes: Tensor, predicted: Tensor | None) -> Tensor:
         return self.backbone(nodes, predicted)
@@ -169,7 +178,6 @@ class EmbeddingModel(GeneralModel):
     def choose_after_training(self, judge: Judge) -> None:
         if self.prior is not None:
             self.choices = self.choices | self.prior.choose_beside_model(judge, self.config["prior_weight"])
-        self.finish_training()
 
     def finish_training(self) -> None:
         if self.prior is not None and "prior_weight" in self.choices:

@@ -21,6 +21,8 @@ from recbole_debias.kernels.sparse import SparseMatrix
 
 # Here a dense solve takes 1.5 s on one core, three times a sparse one, and is about 1% more accurate.
 MOST_DENSE_ITEMS = 5000
+# Sparse links leave most scores at zero. This much popularity puts the popular items first among those.
+TIE_BREAK = 1e-15
 _DENSE_COPIES = 4  # The Gram matrix, the best links so far, and a factor with its inverse.
 
 _MOST_NEIGHBOURS = 300

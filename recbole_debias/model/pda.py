@@ -56,5 +56,5 @@ class PDA(EmbeddingModel):
         """f rises with s, so PD can rank by s itself."""
         return F.elu_(products).add_(1).mul_(self.boost[-1]) if choices["predict_method"] == "PDA" else products
 
-    def is_inner_product(self) -> bool:
-        return super().is_inner_product() and self.choices["predict_method"] == "PD"
+    def is_inner_product(self, choices: Choices) -> bool:
+        return super().is_inner_product(choices) and choices["predict_method"] == "PD"

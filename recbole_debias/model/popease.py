@@ -31,9 +31,6 @@ class PopEASE(GeneralModel):
     def choose_each_epoch(self, judge: Judge) -> None:
         self.choices = self.links.choose(judge)
 
-    def choose_after_training(self, judge: Judge) -> None:
-        self.finish_training()
-
     def finish_training(self) -> None:
         self.links.finish(self.choices)
 

@@ -67,7 +67,7 @@ def _plain_log(axis: Any) -> None:
 
 
 def _by_popularity(findings: Findings) -> np.ndarray:
-    return 1 + np.argsort(-findings.rows.popularity[1:], kind="stable")
+    return 1 + np.argsort(-findings.tested_rows.popularity[1:], kind="stable")
 
 
 def long_tail(findings: Findings) -> Figure:
@@ -100,6 +100,19 @@ def accuracy_and_popularity(findings: Findings) -> Figure:
             label=method.name,
         )
     axes.set(xlabel="mean training count of the recommended items", ylabel=f"test {findings.metric}")
+    axes.set_xlim(left=0)
+    return _with_legend(figure)
+
+
+def budget_curves(findings: Findings) -> Figure | None:
+    dialled = [method for method in _drawn(findings) if method.results[0].get("dial")]
+    if not dialled:
+        return None
+    figure, [axes] = _canvas()
+    for method in dialled:
+        curve = pd.DataFrame(method.results[0]["dial"]["curve"])
+        axes.plot(100 * curve["top_share"], curve["score"], ".-", label=method.name)
+    axes.set(xlabel="% of list slots that the most listed 1% of items take", ylabel=f"validation {findings.metric}")
     axes.set_xlim(left=0)
     return _with_legend(figure)
 
@@ -138,7 +151,7 @@ def overlap_with_popular(findings: Findings) -> Figure:
 
 def causes_map(findings: Findings) -> Figure | None:
     mapped = [(method.name, method.causes) for method in findings.methods if method.causes is not None]
-    order = _by_popularity(findings)[: np.count_nonzero(findings.rows.popularity)]
+    order = _by_popularity(findings)[: np.count_nonzero(findings.tested_rows.popularity)]
     if not mapped or len(order) < 10:
         return None
     from sklearn.manifold import TSNE
@@ -208,6 +221,12 @@ FIGURES = [
         accuracy_and_popularity,
         "Accuracy against popularity",
         "Up is more accurate; left recommends less popular items.",
+    ),
+    (
+        "dial",
+        budget_curves,
+        "What the dial can buy",
+        "The first seed of each method. A larger accuracy_budget moves left, with no training.",
     ),
     (
         "popularity-groups",

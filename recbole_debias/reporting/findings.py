@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recbole_debias.data.rows import Rows
+from recbole_debias.data.rows import Part, Rows
+from recbole_debias.evaluator.accuracy import Accuracy
 from recbole_debias.evaluator.lists import Lists
-from recbole_debias.evaluator.metrics import per_query
 from recbole_debias.model.embedding import EmbeddingModel
 from recbole_debias.outputs import recognises
 from recbole_debias.serving import Run
@@ -56,9 +56,15 @@ class Findings:
     methods: list[Method] = field(default_factory=list)
     baseline: str | None = None
     searched: list[str] = field(default_factory=list)
+    references: dict[str, dict[str, float]] = field(default_factory=dict)  # The test metrics of each.
     rows: Rows = field(init=False)
     metric: str = field(init=False)  # The headline: the validation metric if it is one of accuracy, else recall.
     valid_metric: str = field(init=False)
+
+    @property
+    def tested_rows(self) -> Rows:
+        """Those that the tested models were trained on."""
+        return self.rows.trained_on_for(Part.TEST)
 
     @property
     def k(self) -> int:
@@ -69,10 +75,10 @@ class Findings:
     ) -> dict[str, Any]:
         run = Run(folder)
         result, lists = run.result, run.lists()
+        accuracy = Accuracy.standing_for(result["valid_metric"])
         if not self.methods:
-            self.rows, self.valid_metric = run.rows, result["valid_metric"]
-            metric, _, k = self.valid_metric.partition("@")
-            self.metric = f"{metric if per_query(lists, metric, int(k)) is not None else 'recall'}@{k}"
+            self.rows, self.valid_metric, self.metric = run.rows, result["valid_metric"], accuracy.key
+            self.references = result.get("references", {})
         name = name or result["model"] + (f" ({result['backbone']})" if result["backbone"] else "")
         if not self.methods or self.methods[-1].name != name:
             model, causes = run.model("measured")[0], None
@@ -85,8 +91,7 @@ class Findings:
             ):
                 causes = model.backbone()[model.n_users :].detach().cpu().numpy()
             self.methods.append(Method(name, family or name, point or {}, causes))
-        by_user = per_query(lists, self.metric.partition("@")[0], self.k)
-        assert by_user is not None
+        by_user = accuracy.by_query(lists.items, lists.targets)
         result["test_result"].setdefault(self.metric, round(float(by_user.mean()), 4))
         self.methods[-1].results.append(result)
         self.methods[-1].lists_by_seed.append(lists)

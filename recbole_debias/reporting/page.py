@@ -45,6 +45,7 @@ def write_report(folder: Path, output: Path, page: str = PAGE) -> pd.DataFrame:
         shown = {
             "split": tables.split_table(findings),
             "results": tables.result_table(findings, found),
+            **tables.reference_table(findings),
             **tables.group_tables(findings),
         }
         if findings.kind == "search":

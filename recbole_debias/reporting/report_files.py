@@ -42,7 +42,7 @@ def report_outputs(kind: str, output: Path, page: str = PAGE) -> dict[Path, Reco
         return _checksum(path.read_bytes()) in checksums.get(path.relative_to(output).as_posix(), [])
 
     figures = ["long-tail", *(figure[0] for figure in FIGURES)]
-    tables = ["split", "results", "history_length", "target_popularity"]
+    tables = ["split", "results", "references", "history_length", "target_popularity"]
     outputs: dict[Path, Recogniser] = {output / page: _is_page, output / _CHECKSUMS: json_with("checksums")}
     if kind != "run":
         outputs[output / "summary.csv"] = _is_summary

@@ -47,6 +47,24 @@ def result_table(findings: Findings, differences: dict[str, Difference]) -> pd.D
     return pd.DataFrame(table)
 
 
+def reference_table(findings: Findings) -> dict[str, pd.DataFrame]:
+    """The references, and each dialled method's weights without the dial. Runs of format 1 have neither."""
+    results = {name: [metrics] for name, metrics in findings.references.items()}
+    for method in findings.methods:
+        if method.results[0].get("dial"):
+            results[f"{method.name} without the dial"] = [run["dial"]["test_result_without"] for run in method.results]
+    table = [
+        {"lists": name}
+        | {
+            key: _mean_and_spread(np.array([run[key] for run in runs]).mean(keepdims=True))
+            for key in runs[0]
+            if key.endswith(f"@{findings.k}")
+        }
+        for name, runs in results.items()
+    ]
+    return {"references": pd.DataFrame(table)} if table else {}
+
+
 def trial_table(findings: Findings) -> pd.DataFrame:
     columns = ["trial", *findings.searched, "valid_score", "epochs", "status"]
     table = findings.summary.sort_values(["winner", "valid_score"], ascending=False)[list(dict.fromkeys(columns))]
@@ -70,7 +88,7 @@ def group_tables(findings: Findings) -> dict[str, pd.DataFrame]:
 
 def sample_users(findings: Findings, count: int = 3, length: int = 10) -> list[dict[str, object]]:
     """Users drawn without looking at how well they are served."""
-    rows, first = findings.rows, findings.methods[0].lists
+    rows, first = findings.tested_rows, findings.methods[0].lists
 
     def describe(item: int, is_hit: bool = False) -> dict[str, object]:
         return {

@@ -16,10 +16,12 @@ from recbole_debias.config import Config
 from recbole_debias.data.rows import Rows
 from recbole_debias.data.sequences import timelines, windows
 from recbole_debias.errors import InputError
-from recbole_debias.evaluator.ranking import rank_blocks, scorer_of
+from recbole_debias.evaluator.ranking import blocks, undialled_scorer
 from recbole_debias.kernels.gather_dot import gather_dot
+from recbole_debias.kernels.top_k import top_k
 from recbole_debias.model.base import GeneralModel
 from recbole_debias.model.embedding import EmbeddingModel
+from recbole_debias.ranking.final_scores import dial_of, finished, most_popular
 from recbole_debias.serving.request import Request
 
 logger = logging.getLogger(__name__)
@@ -39,8 +41,8 @@ class Recommender:
         self.queries = Interaction(
             {self.user_field: torch.from_numpy(request.users), _PLACE: torch.arange(len(request.users))}
         )
-        own = scorer_of(model, config, rows)
-        self.scorers = {_MODEL: own, _HISTORY: own, _FALLBACK: self._most_popular}
+        own, self.dial, device = undialled_scorer(model, config, rows), dial_of(model), config["device"]
+        self.scorers = {_MODEL: own, _HISTORY: own, _FALLBACK: most_popular(rows, device)}
         self.histories: csr_array | None = None
         is_known = self._add_sequences(past) if config.is_sequential else rows.activity[request.users] > 0
         self.source = np.where(is_known, _MODEL, _FALLBACK)
@@ -50,7 +52,7 @@ class Recommender:
                 raise InputError(f"RecBole's {config['model']} cannot rank from a given history. Our own models can.")
             self.histories = (rows.matrix(past)[request.users] + request.matrix(liked, rows.shape[1])).sign()
             from_history = model.score_users(model.choices, self.histories)
-            self.scorers[_HISTORY] = lambda queries: from_history(queries[_PLACE])
+            self.scorers[_HISTORY] = finished(lambda queries: from_history(queries[_PLACE]), rows, None, device)
         if len(new := np.flatnonzero(self.source == _FALLBACK)):
             message = "%d user(s), such as '%s', have no likes that the model knows: they get the most popular items."
             logger.warning(message, len(new), request.names[new[0]])
@@ -72,10 +74,7 @@ class Recommender:
         self.queries[self.config["ITEM_LIST_LENGTH_FIELD"]] = torch.from_numpy(lengths)
         return counts > 0
 
-    def _most_popular(self, queries: Interaction) -> Tensor:
-        return torch.from_numpy(self.rows.popularity).float().repeat(len(queries), 1)
-
-    def _score(self, queries: Interaction) -> Tensor:
+    def _undialled(self, queries: Interaction) -> Tensor:
         source = self.source[queries[_PLACE].numpy()]
         if (source == source[0]).all():
             return self.scorers[source[0]](queries)
@@ -84,6 +83,20 @@ class Recommender:
             places = np.flatnonzero(source == kind)
             scores[places] = self.scorers[kind](queries[places]).to(scores.device)
         return scores
+
+    @torch.no_grad()
+    def _rank(self, places: np.ndarray, hidden: csr_array, top: int) -> tuple[np.ndarray, ...]:
+        """Each place's items, their final scores, and their scores before the dial."""
+        ranked = []
+        for block in blocks(len(places), self.rows.shape[1], self.config["device"]):
+            final = undialled = self._undialled(self.queries[places[block]])
+            if self.dial:
+                final = self.dial.applied_to(undialled)
+                is_fallback = torch.from_numpy(self.source[places[block]] == _FALLBACK).to(final.device)
+                final[is_fallback] = undialled[is_fallback]
+            items, scores = top_k(final, hidden, places[block], top)
+            ranked.append((items, scores, undialled.gather(1, torch.from_numpy(items).to(final.device)).cpu().numpy()))
+        return tuple(map(np.concatenate, zip(*ranked, strict=True)))
 
     def tables(self, top: int, excluded: np.ndarray) -> Iterator[pa.Table]:
         rows, request = self.rows, self.request
@@ -98,18 +111,18 @@ class Recommender:
         step = max(1, _LINES_A_BLOCK // top)
         for start in everyone[::step]:
             places = everyone[start : start + step]
-            blocks = rank_blocks(
-                [self._score], self.queries[start : start + step], places, hidden, top, self.config["device"]
-            )
-            items, scores = map(np.concatenate, zip(*(lists[0] for _, lists in blocks), strict=True))
+            items, scores, undialled = self._rank(places, hidden, top)
             place, rank = (real := items > 0).nonzero()
             columns = {"user_id": names.take(places[place]), "rank": rank + 1, "item_id": item_ids.take(items[real])}
             columns["score"] = scores[real]
             if titles:
                 columns["title"] = titles.take(items[real])
             columns["source"] = pa.array(SOURCES).take(self.source[places[place]])
-            for name, part in explain(places, items, scores).items():
-                columns[name] = pa.array(part[real], mask=self.source[places[place]] == _FALLBACK)
+            parts = {name: part[real] for name, part in explain(places, items, undialled).items()}
+            if self.dial:
+                parts["dial"] = scores[real] - undialled[real]
+            for name, part in parts.items():
+                columns[name] = pa.array(part, mask=self.source[places[place]] == _FALLBACK)
             yield pa.table(columns)
 
     def _explainer(self) -> Callable[[np.ndarray, np.ndarray, np.ndarray], dict[str, np.ndarray]]:

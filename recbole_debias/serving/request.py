@@ -34,7 +34,8 @@ def parse_exclude(exclude: Iterable[str] | str | None) -> frozenset[str]:
 
 def rows_of(rows: Rows, names: frozenset[str]) -> np.ndarray:
     parts = [PARTS[name] for name in names & PARTS.keys()] + [Part.KNOWN] * ("train" in names)
-    return rows.likes(*parts) | (~rows.liked & ("disliked" in names))
+    in_no_part = np.where(rows.liked_in_the_end, "train" in names, "disliked" in names)
+    return np.where(rows.liked, rows.likes(*parts), in_no_part)
 
 
 @dataclass
@@ -63,7 +64,9 @@ def _read_history(history: History, config: Config, rows: Rows) -> pd.DataFrame:
     if isinstance(history, Mapping):
         pairs = [(str(user), item) for user, items in history.items() for item in _as_text(items)]
         return pd.DataFrame(pairs, columns=["user", "item"]).assign(liked=True)
-    events = read_interactions(history if isinstance(history, pd.DataFrame) else expanded(history), config)
+    events = read_interactions(
+        history if isinstance(history, pd.DataFrame) else expanded(history), config, is_history=True
+    )
     events = events[events["wanted"]].sort_values("time" if "time" in events else "wanted", kind="stable")
     # A few ratings do not show their scale; the run's ratings do.
     least = (

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,17 +14,17 @@ import pyarrow.parquet
 
 from recbole_debias.config import Config, layers
 from recbole_debias.config.schema import EvaluationSettings
-from recbole_debias.data import Dataset
 from recbole_debias.data.held_out import HeldOut
 from recbole_debias.data.prepare import titles_of
-from recbole_debias.data.rows import PARTS, Part, Rows
+from recbole_debias.data.rows import PARTS, Rows
 from recbole_debias.errors import InputError, nearest
 from recbole_debias.evaluator.lists import Lists
 from recbole_debias.evaluator.metrics import list_held_out, report
-from recbole_debias.model.embedding import EmbeddingModel
 from recbole_debias.outputs import check_replaceable, expanded
 from recbole_debias.serving.recommending import Recommender
-from recbole_debias.serving.request import EVERYTHING, History, Ids, make_request, parse_exclude, rows_of
+from recbole_debias.serving.request import History, Ids, make_request, parse_exclude, rows_of
+from recbole_debias.serving.stored_models import StoredModels
+from recbole_debias.serving.vectors import Vectors, say_cost_of_leaving_out_the_prior, vectors_of
 from recbole_debias.serving.writing import (
     check_table_name,
     is_lists_file,
@@ -34,24 +34,14 @@ from recbole_debias.serving.writing import (
 )
 from recbole_debias.storage import atomic, write_json
 from recbole_debias.terminal import logging_to_screen
-from recbole_debias.trainer.run_folder import LOCAL, RunFolder, Stage
-from recbole_debias.trainer.trainer import build_model
+from recbole_debias.trainer.run_folder import LOCAL, RunFolder
 
 logger = logging.getLogger(__name__)
 
 Folder = str | os.PathLike[str]
 EXPORT_VERSION = 1
 _HOW_TO_READ = {"columns": None, "encoding": "utf-8", "field_separator": None, "time_format": None}
-_CHANGEABLE = {*LOCAL, *EvaluationSettings.model_fields, *_HOW_TO_READ, "rank_by", "item_file"}
-
-
-class Vectors(NamedTuple):
-    """`users[n] @ items.T` ranks the items for `user_ids[n]`."""
-
-    user_ids: list[str]
-    users: np.ndarray
-    item_ids: list[str]
-    items: np.ndarray
+_CHANGEABLE = {*LOCAL, *EvaluationSettings.model_fields, *_HOW_TO_READ, "item_file"} - {"references"}
 
 
 class Run:
@@ -59,17 +49,18 @@ class Run:
         """`settings` may change how the run is scored, ranked or computed, but not what it learned."""
         self.folder = RunFolder(folder)
         stored, self.changes = self.folder.settings(), layers.normalise(settings)
-        merged = layers.merge(stored, _HOW_TO_READ, self.changes)
-        self.config = Config(config_dict=merged)
-        self.ranking_changes = self.changes.keys() & set(getattr(self.config.model_class, "ranking_settings", ()))
-        fixed = {key for key, value in self.config.settings["eval_args"].items() if value != stored["eval_args"][key]}
-        for key in (self.changes.keys() - _CHANGEABLE - self.ranking_changes) | (fixed - {"mode", "protocol"}):
-            raise InputError(f"'{key}' is fixed once a run is trained. Train a new run to change it.")
+        if self.changes.get("dial") is False:
+            stored["accuracy_budget"] = 0.0
+        self.config = Config(config_dict=layers.merge(stored, _HOW_TO_READ, self.changes))
+        rescoring = self.changes.keys() & {"rank_by", *getattr(self.config.model_class, "ranking_settings", ())}
+        args = {key for key, value in self.config.settings["eval_args"].items() if value != stored["eval_args"][key]}
+        if fixed := (self.changes.keys() - _CHANGEABLE - rescoring) | (args - {"mode", "protocol", "new_users"}):
+            raise InputError(f"'{min(fixed)}' is fixed once a run is trained. Train a new run to change it.")
         self.rows = self.folder.rows()
         if "item_file" in self.changes:
             self.rows = replace(self.rows, titles=titles_of(self.rows, self.config))
         self.has_refit = self.folder.record()["refit"]
-        self._models: dict[Stage, tuple[Any, Rows]] = {}
+        self._models = StoredModels(self.folder, self.config, self.rows, rescoring)
 
     @property
     def result(self) -> dict[str, Any]:
@@ -82,31 +73,25 @@ class Run:
             raise InputError(f"Bad value {use!r} for 'use'. {nearest(use, ['measured', 'refit'])}")
         if use == "refit" and not self.has_refit:
             raise InputError(f"{self.folder.path} has no refit model; train with --refit to get one.")
-        stage: Stage = "refit" if self.has_refit and use != "measured" else "measured"
-        if stage not in self._models:
-            rows = self.rows.all_for_training() if stage == "refit" else self.rows
-            model = build_model(self.config, Dataset(self.config, rows).only(Part.TRAIN))
-            self.folder.load_model(stage, model)
-            for key in self.ranking_changes:
-                if len(self.config[key]) > 1:
-                    raise InputError(f"Give '{key}' one value: candidates are chosen among in training only.")
-                model.choices[key] = self.config[key][0]
-            self._models[stage] = model.eval(), rows
-        return self._models[stage]
+        return self._models.get("refit" if self.has_refit and use != "measured" else "measured")
 
     def held_out(self, part: str = "test") -> HeldOut:
         if part not in ("valid", "test"):
             raise InputError(f"Bad value {part!r} for 'part'. {nearest(part, ['valid', 'test'])}")
-        return HeldOut(self.config, Dataset(self.config, self.rows).only(PARTS[part]))
+        return self._models.held_out(PARTS[part])
 
     def lists(self, part: str = "test") -> Lists:
         """The measured model's lists for a held-out part, in the run's own numbering."""
-        return list_held_out(self.model("measured")[0], self.held_out(part))
+        return self._lists(self.held_out(part))
 
     def evaluate(self, part: str = "test") -> dict[str, float]:
         """The measured model's metrics. The refit one has seen every row, so it cannot be scored."""
         held_out = self.held_out(part)
-        return report(list_held_out(self.model("measured")[0], held_out), held_out)
+        return report(self._lists(held_out), held_out)
+
+    def _lists(self, held_out: HeldOut) -> Lists:
+        model, _ = self._models.get(self._models.scored_on(PARTS[held_out.phase]))
+        return list_held_out(model, held_out)
 
     def stream(
         self,
@@ -128,7 +113,7 @@ class Run:
             use = "measured"
         model, rows = self.model(use)
         request = make_request(users, history, self.config, self.rows)
-        past = rows_of(self.rows, excluded if as_tested else EVERYTHING) & self.rows.liked
+        past = rows_of(self.rows, excluded) & self.rows.liked if as_tested else self.rows.liked_in_the_end
         return Recommender(model, self.config, rows, request, past).tables(top, rows_of(self.rows, excluded))
 
     def recommend(
@@ -147,21 +132,15 @@ class Run:
         return pa.concat_tables(self.stream(users, top, exclude, history, use)).to_pandas()
 
     def vectors(self, use: str | None = None) -> Vectors:
-        """For every item, and every user who has a training row."""
+        """For every item, and every user who has a training row.
+
+        Where the item prior is in use, they give the best ranking without it, and a warning says what that costs.
+        """
         model, rows = self.model(use)
-        name = self.config["model"]
-        if not self.config.is_own_model:
-            raise InputError(
-                f"RecBole's {name} does not hand over vectors. Our Vanilla is BPR on MF or LightGCN, and does."
-            )
-        if not (isinstance(model, EmbeddingModel) and model.is_inner_product()):
-            how = " with the item prior" if self.config["item_prior"] == "ease" else ""
-            raise InputError(
-                f"{name}{how} does not rank by an inner product of a user and an item vector. Use recommend."
-            )
-        users, items = (factor.cpu().numpy() for factor in model.ranking_factors(model.choices))
-        trained = np.flatnonzero(rows.activity)
-        return Vectors([rows.user_ids[user] for user in trained], users[trained], rows.item_ids[1:], items[1:].copy())
+        vectors = vectors_of(model, self.config, rows)
+        if model.without_prior() is not None:
+            say_cost_of_leaving_out_the_prior(self.model("measured")[0], self.held_out())
+        return vectors
 
     def export(self, output: Folder, use: str | None = None, *, overwrite: bool = False) -> Vectors:
         """Write `users.parquet` and `items.parquet`, each with an id and a `vector`, into the folder `output`.
@@ -171,7 +150,10 @@ class Run:
         paths = [expanded(output) / f"{side}.parquet" for side in ("users", "items")]
         check_replaceable(dict.fromkeys(paths, is_vectors_file), overwrite)
         vectors = self.vectors(use)
-        titles = {"title": self.rows.titles[1:]} if self.rows.titles else {}
+        titles = {}
+        if self.rows.titles:
+            title_of = dict(zip(self.rows.item_ids, self.rows.titles, strict=True))
+            titles["title"] = [title_of[item] for item in vectors.item_ids]
         sides = [
             ({"user_id": vectors.user_ids}, vectors.users),
             ({"item_id": vectors.item_ids} | titles, vectors.items),

@@ -30,13 +30,15 @@ from recbole_debias.storage import (
     write_tensors,
 )
 from recbole_debias.trainer.snapshot import Snapshot
+from recbole_debias.trainer.upgrading import upgraded_settings
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 2  # Format 1 has no `identity` and no `checksum` in run.json, and its other files name no owner.
+FORMAT_VERSION = 2  # Format 1 has no dial, no `identity` and no `checksum`, and its other files name no owner.
 
-Stage = Literal["measured", "refit"]
-_STAGES: tuple[Stage, ...] = ("measured", "refit")
+# In the order of training. Only a run that is split by time has a `validated` model besides the `measured` one.
+Stage = Literal["validated", "measured", "refit"]
+_STAGES: tuple[Stage, ...] = ("validated", "measured", "refit")
 # Settings about this machine and this call. They may differ when a run is resumed or loaded.
 LOCAL = {"threads", "use_gpu", "gpu_id", "output", "checkpoint_dir", "resume", "show_progress", "state", "log_wandb"}
 # The rows themselves are compared, so it does not matter where they are read from.
@@ -193,7 +195,7 @@ class RunFolder:
             raise InputError(
                 f"{self.run_file} is damaged: it was changed after the run wrote it. Restore the original."
             )
-        return record
+        return record | {"settings": upgraded_settings(record["settings"], record["format_version"])}
 
     def result(self) -> dict[str, Any]:
         self._check_finished(self.result_file)

@@ -1,11 +1,16 @@
 """A model's learned state, as tensors and plain data."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from torch import Tensor
 
+from recbole_debias.ranking.dial import Dial, Setting
+from recbole_debias.ranking.final_scores import dial_of
+from recbole_debias.ranking.stage import Curves
+
 _OTHER = "other/"
+_DIAL = "ranking/dial"
 
 
 @dataclass
@@ -22,9 +27,17 @@ class Snapshot:
             **{_OTHER + key: value for key, value in other.items() if isinstance(value, Tensor)},
         }
         plain = {key: value for key, value in other.items() if isinstance(value, dict | int | float | None)}
+        if dial := dial_of(model):
+            tensors[_DIAL] = dial.offsets
+            plain[_DIAL] = {"setting": asdict(dial.setting), "curves": model.dial_curves.as_plain()}
         return cls({name: tensor.detach().clone() for name, tensor in tensors.items()}, plain)
 
     def put_into(self, model: Any) -> None:
-        model.load_state_dict({name: tensor for name, tensor in self.tensors.items() if not name.startswith(_OTHER)})
-        other = {name[len(_OTHER) :]: tensor for name, tensor in self.tensors.items() if name.startswith(_OTHER)}
-        model.load_other_parameter(self.values | {name: tensor.to(model.device) for name, tensor in other.items()})
+        tensors, values = dict(self.tensors), dict(self.values)
+        model.dial = model.dial_curves = None
+        if stored := values.pop(_DIAL, None):
+            model.dial = Dial(Setting(**stored["setting"]), tensors.pop(_DIAL).to(model.device))
+            model.dial_curves = Curves.from_plain(stored["curves"])
+        model.load_state_dict({name: tensor for name, tensor in tensors.items() if not name.startswith(_OTHER)})
+        other = {name[len(_OTHER) :]: tensor for name, tensor in tensors.items() if name.startswith(_OTHER)}
+        model.load_other_parameter(values | {name: tensor.to(model.device) for name, tensor in other.items()})

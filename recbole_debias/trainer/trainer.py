@@ -3,10 +3,10 @@
 import functools
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -22,25 +22,26 @@ from recbole_debias.config.combinations import refuse_ignored, warn_of_idle_part
 from recbole_debias.config.late_changes import BuiltWith, refuse_late_changes
 from recbole_debias.data import Dataset
 from recbole_debias.data.held_out import HeldOut
+from recbole_debias.data.loaders import train_loader
+from recbole_debias.data.rows import Part, Rows
 from recbole_debias.errors import InputError
-from recbole_debias.evaluator.lists import rank
-from recbole_debias.evaluator.metrics import list_held_out, measure, report
-from recbole_debias.evaluator.ranking import scorer_of
+from recbole_debias.evaluator.metrics import list_held_out, report, scored
 from recbole_debias.kernels.memory import reusing_memory
 from recbole_debias.kernels.runtime import set_threads, with_bfloat16_products
-from recbole_debias.model.base import Choices, Model, Scorer
+from recbole_debias.model.base import Choices, Model
 from recbole_debias.model.embedding import EmbeddingModel
+from recbole_debias.ranking.stage import Curves, set_dial
 from recbole_debias.storage import read_tensors
 from recbole_debias.terminal import progress, shows_bars
 from recbole_debias.trainer.averaging import OptimizerAverage
 from recbole_debias.trainer.checkpoint import load_checkpoint, save_checkpoint
+from recbole_debias.trainer.choosing import choose_after_training, score_epoch
 from recbole_debias.trainer.optimizer import RowAdam
 from recbole_debias.trainer.run_folder import RunFolder, Stage
 from recbole_debias.trainer.snapshot import Snapshot
 
 logger = logging.getLogger(__name__)
 
-_CHOICE_USERS = 8192  # Candidates are compared on the same users, so a sample tells them apart well.
 _LOWEST_RATE = 1e-4  # Where `plateau_step` stops cutting.
 
 
@@ -48,11 +49,20 @@ class Diverged(InputError):
     pass
 
 
+class Chosen(NamedTuple):
+    """What validation decided, for a model that is trained again on more rows."""
+
+    epochs: int
+    choices: Choices
+    curves: Curves | None
+
+
 class Trainer(RecBoleTrainer):
     """The best epoch is always the one that is tested, whether or not anything is saved."""
 
     eval_step: int
     weight_decay: float
+    _for_test: "Trainer | None" = None
     average: RowAdam | OptimizerAverage | None = None  # Stock models rank by their latest weights, as in RecBole.
 
     def __init__(self, config: Config, model: Any) -> None:
@@ -65,6 +75,7 @@ class Trainer(RecBoleTrainer):
         self.eval_step = min(self.eval_step, self.epochs)
         self.folder: RunFolder | None = None
         self.stage: Stage = "measured"
+        self.inherited: Chosen | None = None
         self.best: Snapshot | None = None
         self.best_epoch = -1
         self.history: list[dict[str, Any]] = []  # For each epoch: its loss terms, validation score and seconds.
@@ -104,9 +115,13 @@ class Trainer(RecBoleTrainer):
     ) -> tuple[float, dict[str, float] | None]:
         """Leaves the model at its best epoch. With `saved`, keeps it and a checkpoint in the run folder."""
         refuse_late_changes(self.config, train_data.dataset, train_data, self.model, self)
+        rows = train_data.dataset.rows
+        if valid_data and rows.is_by_time:
+            self.stage = "validated"
+        self.model.dial = self._for_test = None
         if saved and self.folder is None:
             self.folder = RunFolder.of(self.config)
-            self.folder.begin(self.config, train_data.dataset.rows)
+            self.folder.begin(self.config, rows)
         if self.folder:
             self.saved_model_file = str(self.folder.weights(self.stage))
         if self.folder and self.folder.checkpoint(self.stage).exists():
@@ -120,7 +135,7 @@ class Trainer(RecBoleTrainer):
                 self._end_epoch()
         except Diverged as error:
             raise InputError(f"{error} Lower learning_rate, or set clip_grad_norm. {self._keep_best()}") from None
-        return self._conclude(valid_data)
+        return self._conclude(rows, valid_data)
 
     def _keep_best(self) -> str:
         if not (self.best and self.folder):
@@ -128,27 +143,30 @@ class Trainer(RecBoleTrainer):
         self.folder.save_model(self.stage, self.best)
         return f"The weights of the best epoch, {self.best_epoch}, are kept in {self.folder.path}."
 
-    def _conclude(self, valid_data: HeldOut | None) -> tuple[float, dict[str, float] | None]:
+    def _conclude(self, rows: Rows, valid_data: HeldOut | None) -> tuple[float, dict[str, float] | None]:
         assert self.best is not None
         self.best.put_into(self.model)
+        self.model.eval()
+        curves = (
+            choose_after_training(self.model, valid_data) if valid_data else self.inherited and self.inherited.curves
+        )
+        if isinstance(self.model, Model):
+            self.model.finish_training()
+        set_dial(self.model, self.config, rows, curves)
+        self.best = None  # First: on large data two copies at once would be the peak of memory.
+        self.best = Snapshot.of(self.model)
         if valid_data:
-            self.model.eval()
-            if isinstance(self.model, Model):
-                self.model.choose_after_training(lambda candidates: self._judge(candidates, valid_data))
-                self.best = Snapshot.of(self.model)
-                self._log_choices(self.model.choices)
-            self.best_valid_result = self.evaluate(valid_data, load_best_model=False)
+            self.valid_scored = scored(list_held_out(self.model, valid_data), valid_data)
+            self.best_valid_result = self.valid_scored.metrics
             self.best_valid_score = self.best_valid_result[self.valid_metric]
+            self.wandblogger.log_eval_metrics(self.best_valid_result, head="eval")
         if self.folder:
             self.folder.save_model(self.stage, self.best)
         return self.best_valid_score, self.best_valid_result
 
-    def _log_choices(self, choices: Choices) -> None:
-        for name, value in choices.items():
-            if len(options := self.config[name]) > 1:
-                logger.info("Chosen on validation: %s = %s", name, value)
-                if isinstance(value, float) and value == max(options) > 1:
-                    logger.warning("That is the largest candidate for %s; a larger one may do better.", name)
+    @property
+    def chosen(self) -> Chosen:
+        return Chosen(self.best_epoch + 1, getattr(self.model, "choices", {}), self.model.dial_curves)
 
     def _train_epoch(self, train_data: Any, epoch_idx: int, loss_func: Any = None, show_progress: bool = False) -> Any:
         if len(self.history) > self.start_epoch:
@@ -232,24 +250,11 @@ class Trainer(RecBoleTrainer):
         self.model.eval()
         return self.average.averaged() if self.average else nullcontext()
 
-    def _valid_scores(self, scorers: Sequence[Scorer], valid_data: HeldOut, most_users: int) -> list[float]:
-        name, k = self.valid_metric.split("@")
-        lists = rank(scorers, valid_data, int(k), most_users)
-        return [measure(one, valid_data, [name], [int(k)])[self.valid_metric] for one in lists]
-
-    def _judge(self, candidates: Sequence[Choices], valid_data: HeldOut) -> list[float]:
-        scorers = [self.model.scorer(self.model.choices | choices) for choices in candidates]
-        scores = self._valid_scores(scorers, valid_data, min(_CHOICE_USERS, self.config["valid_users"]))
-        return scores if self.valid_metric_bigger else [-score for score in scores]
-
     def _valid_epoch(self, valid_data: HeldOut, show_progress: bool = False) -> tuple[float, dict[str, float]]:
         """Only the early-stopping metric; the others are computed for the best epoch alone."""
         started = time.perf_counter()
         with self._ranking_weights():
-            if isinstance(self.model, Model):
-                self.model.choose_each_epoch(lambda candidates: self._judge(candidates, valid_data))
-            scorer = scorer_of(self.model, self.config, valid_data.dataset.rows)
-            [score] = self._valid_scores([scorer], valid_data, self.config["valid_users"])
+            score = score_epoch(self.model, valid_data)
         self.history[-1] |= {"valid": score, "valid_seconds": time.perf_counter() - started}
         return score, {self.valid_metric: score}
 
@@ -273,7 +278,13 @@ class Trainer(RecBoleTrainer):
     ) -> dict[str, float]:
         if load_best_model and (best := Snapshot(*read_tensors(Path(model_file))) if model_file else self.best):
             best.put_into(self.model)
-        result = report(list_held_out(self.model, eval_data), eval_data)
+        model = self.model
+        if self.stage == "validated" and eval_data.phase == "test":
+            self._for_test = self._for_test or retrain(
+                self.config, eval_data.training, self.chosen, "measured", self.folder
+            )
+            model = self._for_test.model
+        result = report(list_held_out(model, eval_data), eval_data)
         self.wandblogger.log_eval_metrics(result, head="eval")
         return result
 
@@ -296,3 +307,14 @@ def build_trainer(config: Config, train: Dataset) -> Trainer:
     if stock_models.is_stock(config.model_class):
         stock_models.refuse_untrainable(config, train)
     return trainer_class(config["MODEL_TYPE"], config["model"])(config, build_model(config, train))
+
+
+def retrain(config: Config, rows: Rows, chosen: Chosen, stage: Stage, folder: RunFolder | None) -> Trainer:
+    """Train a new model on the training part of `rows`, for as long and with the choices that validation found best."""
+    train = Dataset(config, rows).only(Part.TRAIN)
+    trainer = build_trainer(config, train)
+    trainer.folder, trainer.stage, trainer.epochs, trainer.inherited = folder, stage, chosen.epochs, chosen
+    if isinstance(trainer.model, Model):
+        trainer.model.choices = chosen.choices
+    trainer.fit(train_loader(config, train), saved=bool(folder), show_progress=config["show_progress"])
+    return trainer

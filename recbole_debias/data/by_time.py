@@ -1,0 +1,94 @@
+"""The split by time. Two cuts make three periods, and nothing in a period can change what stood before it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from recbole_debias.config import Config
+from recbole_debias.data.cleaning import codes, in_core, pair_numbers
+from recbole_debias.data.rows import PARTS, Part
+from recbole_debias.errors import InputError
+
+# For each pair, the time of its latest like as things stood at the end of each period.
+LATEST = [f"latest in {name}" for name in PARTS]
+_YEAR_1973, _YEAR_5138 = 1e8, 1e11  # In seconds since 1970.
+
+
+def ticks_a_second(times: np.ndarray) -> int | None:
+    """1 for seconds since 1970, 1,000 for milliseconds and so on; `None` for numbers that are no dates."""
+    middle = np.nanmedian(times)
+    return next((ticks for ticks in (1, 10**3, 10**6, 10**9) if _YEAR_1973 <= middle / ticks < _YEAR_5138), None)
+
+
+def time_as_text(time: float, ticks: int | None) -> str:
+    if ticks is None or not 0 <= time / ticks < 9e9:
+        return f"{time:.15g}"
+    return f"{pd.Timestamp(time / ticks, unit='s'):%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
+
+
+def given_cuts(rule: Sequence[str | float], times: np.ndarray) -> list[float]:
+    """Two dates, or two numbers, on the scale of the file's times."""
+    ticks = ticks_a_second(times)
+    cuts = [pd.Timestamp(cut).timestamp() * (ticks or 1) if isinstance(cut, str) else float(cut) for cut in rule]
+    first, last = np.nanmin(times), np.nanmax(times)
+    if not first < cuts[0] < cuts[1] <= last:
+        raise InputError(
+            f"The cuts of TS, {rule[0]} and {rule[1]}, must be in order and within the times of the data, "
+            f"which run from {time_as_text(first, ticks)} to {time_as_text(last, ticks)}."
+        )
+    return cuts
+
+
+def cuts_by_shares(shares: Sequence[float], events: pd.DataFrame) -> list[float]:
+    """The times before which the given shares of the pairs were first liked. Rows of one time stay together."""
+    likes = events[events["liked"] & events["time"].notna()]
+    first_likes = likes["time"].groupby(pair_numbers(likes), sort=False).min()
+    return np.quantile(first_likes, np.cumsum(shares[:2]) / sum(shares), method="higher").tolist()
+
+
+def pairs_by_period(events: pd.DataFrame, cuts: Sequence[float], config: Config) -> pd.DataFrame:
+    """One row for each pair, sorted by user and item, with its `part` and its `LATEST` likes.
+
+    A pair belongs to the first period at whose end it stood as a like. Count filters apply anew at each end, to what
+    stood then. A row with no time is in no part, and only the model that is refit on all rows learns from it.
+    """
+    pairs, time = pair_numbers(events), events["time"].to_numpy()
+    order = np.lexsort((time, pairs))  # Rows of equal time keep the order of the file, and those with none come last.
+    pairs, time, liked = pairs[order], time[order], events["liked"].to_numpy()[order]
+    starts = np.flatnonzero(np.r_[True, pairs[1:] != pairs[:-1]])
+    table = events.take(order[starts])
+
+    latest, rating_row = np.full((len(starts), len(PARTS)), np.nan), starts.copy()
+    part, was_liked = np.full(len(starts), Part.KNOWN, np.int8), np.zeros(len(starts), bool)
+    user, is_sampled = codes(table, "user"), np.ones(len(starts), bool)
+    for period, end in zip(PARTS.values(), [*cuts, np.inf], strict=True):
+        count = np.add.reduceat(time < end, starts, dtype=np.int32)
+        deciding = starts if config["rm_dup_inter"] == "first" else starts + np.maximum(count - 1, 0)
+        is_like = liked[deciding] & ((count > 0) | (period == Part.TEST)) & is_sampled
+        user_sample = config["user_sample"] if period == Part.TRAIN else None  # Drawn once, for all periods.
+        stands = is_like & in_core(table, is_like, config, user_sample)
+        if user_sample:
+            is_sampled = np.isin(user, user[stands])
+        latest[stands, period] = np.nan_to_num(time[deciding[stands]], nan=np.nanmin(time))
+        begins = stands & ~was_liked & (count > 0)
+        part[begins], rating_row[begins] = period, deciding[begins]
+        was_liked |= is_like
+
+    first_like = np.minimum.reduceat(np.where(liked, np.arange(len(time)), len(time) - 1), starts)
+    begun = order[np.where(was_liked, first_like, starts)]
+    table = table.assign(part=part, liked=part != Part.KNOWN, **dict(zip(LATEST, latest.T, strict=True)))
+    for name, row in {"time": begun, "turn": begun, "rating": order[rating_row]}.items():
+        if name in events:
+            table[name] = events[name].to_numpy()[row]
+    return table[np.isfinite(latest).any(1) | ~was_liked]
+
+
+def returning_users(pairs: pd.DataFrame) -> int:
+    """How many users have both a history and a like to find, in the held-out part that has fewer of them."""
+    user, part = codes(pairs, "user"), pairs["part"].to_numpy()
+    counts = [
+        len(np.intersect1d(np.unique(user[part == later]), np.unique(user[pairs[LATEST[later - 1]].notna()])))
+        for later in (Part.VALID, Part.TEST)
+    ]
+    return min(counts)

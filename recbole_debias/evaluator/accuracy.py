@@ -1,0 +1,42 @@
+"""Accuracy query by query, which is what tells a real difference between two sets of lists from noise."""
+
+import inspect
+from typing import NamedTuple, Self
+
+import numpy as np
+from recbole.evaluator import TopkMetric, metrics_dict
+from scipy.sparse import csr_array
+
+from recbole_debias.evaluator.lists import hits_of
+
+LEAST_HITS = 30  # With fewer queries that have a hit, a part cannot tell settings or models apart.
+
+
+class Accuracy(NamedTuple):
+    """One of RecBole's accuracy metrics at one list length."""
+
+    name: str
+    k: int
+
+    @classmethod
+    def standing_for(cls, valid_metric: str) -> Self:
+        """That metric if it is one of accuracy, and otherwise recall."""
+        name, k = valid_metric.lower().split("@")
+        return cls(name if issubclass(metrics_dict[name], TopkMetric) else "recall", int(k))
+
+    @property
+    def key(self) -> str:
+        return f"{self.name}@{self.k}"
+
+    def by_query(self, items: np.ndarray, targets: csr_array) -> np.ndarray:
+        """The metric of each list of `items [queries, n]`, shape [queries]."""
+        items = np.pad(items[:, : self.k], ((0, 0), (0, max(0, self.k - items.shape[1]))))
+        values = metrics_dict[self.name]({"topk": [self.k], "metric_decimal_place": 0}).metric_info
+        facts = (hits_of(items, targets), np.diff(targets.indptr))
+        return np.asarray(values(*facts[: len(inspect.signature(values).parameters)])[:, -1], float)
+
+
+def paired_gap(one: np.ndarray, other: np.ndarray) -> tuple[float, float]:
+    """The mean of `one - other` over the same queries, and its standard error."""
+    gaps = one - other
+    return float(gaps.mean()), float(gaps.std(ddof=1) / np.sqrt(len(gaps))) if len(gaps) > 1 else 0.0

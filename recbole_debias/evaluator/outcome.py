@@ -1,0 +1,70 @@
+"""Testing a trained model: its lists, the same weights without the dial, and the users who have no history."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+from recbole_debias.config import Config
+from recbole_debias.data.held_out import HeldOut
+from recbole_debias.data.rows import Rows
+from recbole_debias.evaluator.groups import by_group
+from recbole_debias.evaluator.lists import rank, rank_queries
+from recbole_debias.evaluator.metrics import Scored, list_held_out, report, scored
+from recbole_debias.evaluator.ranking import undialled_scorer
+from recbole_debias.ranking.curve import Curve
+from recbole_debias.ranking.final_scores import most_popular
+
+
+@dataclass
+class Outcome:
+    config: Config
+    rows: Rows
+    test: Scored
+    groups: dict[str, Any] | None  # Of a sequential model.
+    new_users: int
+    new_users_result: dict[str, float] | None  # That of the most popular items, which is what they get.
+    undialled: Scored | None
+    curve: Curve | None
+
+    @classmethod
+    def of(cls, model: Any, test: HeldOut) -> Self:
+        config, k = test.config, max(test.config["topk"])
+        lists = list_held_out(model, test)
+        undialled = new_users_result = None
+        if model.dial:
+            undialled = scored(rank([undialled_scorer(model, config, test.training)], test, k)[0], test)
+        if len(test.new_users):
+            fallback = most_popular(test.training, config["device"])
+            new_users_result = report(rank_queries([fallback], test.asked_of_new_users(), test, k)[0], test)
+        return cls(
+            config=config,
+            rows=test.dataset.rows,
+            test=scored(lists, test),
+            groups=by_group(lists, test) if config.is_sequential else None,
+            new_users=len(test.new_users),
+            new_users_result=new_users_result,
+            undialled=undialled,
+            curve=model.dial_curves and model.dial_curves.lists,
+        )
+
+    def as_plain(self) -> dict[str, Any]:
+        """Its part of `result.json`."""
+        plain: dict[str, Any] = {
+            "test_result": self.test.metrics,
+            "test_queries": len(self.test.by_query),
+            "new_users": {"count": self.new_users, "test_result": self.new_users_result},
+            "dial": None,
+        }
+        if self.groups:
+            plain["test_groups"] = self.groups
+        if self.curve and self.undialled:
+            budget = self.config["accuracy_budget"]
+            plain["dial"] = {
+                "accuracy_budget": budget,
+                "setting": asdict(self.curve.within(budget).setting),
+                "test_result_without": self.undialled.metrics,
+                "curve": [
+                    {key: round(getattr(point, key), 4) for key in ("cost", "score", "gini", "top_share")}
+                    for point in self.curve.points
+                ],
+            }
+        return plain

@@ -1,0 +1,75 @@
+"""Simple recommenders that every result stands beside: a model that cannot beat them is not worth serving."""
+
+import numpy as np
+import torch
+from recbole.data.interaction import Interaction
+from scipy.sparse import csr_array
+
+from recbole_debias.config import Config
+from recbole_debias.data.held_out import HeldOut
+from recbole_debias.data.rows import Rows
+from recbole_debias.evaluator.accuracy import Accuracy
+from recbole_debias.evaluator.lists import rank
+from recbole_debias.evaluator.metrics import Scored, scored
+from recbole_debias.kernels.runtime import set_threads
+from recbole_debias.model.item_links import TIE_BREAK, Links, link_solver
+from recbole_debias.ranking.final_scores import Scorer, as_served
+
+_HALF_LIVES = (1 / 100, 1 / 30, 1 / 10, 1 / 3)  # As shares of the time that training spans.
+_CHOICE_USERS = 4096
+
+
+References = dict[str, Scored]
+
+
+def measure_references(valid: HeldOut, test: HeldOut) -> References:
+    """Bestsellers, recent bestsellers where there are times, and plain EASE. Each is set on validation alone."""
+    config, before, rows = test.config, valid.training, test.training
+    set_threads(config["threads"])
+    accuracy, device = Accuracy.standing_for(config["valid_metric"]), config["device"]
+
+    def valid_score(scorer: Scorer) -> float:
+        [lists] = rank([as_served(scorer, config, before)], valid, accuracy.k, _CHOICE_USERS)
+        return float(accuracy.by_query(lists.items, lists.targets).mean())
+
+    def tested(scorer: Scorer) -> Scored:
+        [lists] = rank([as_served(scorer, config, rows)], test, max(config["topk"]))
+        return scored(lists, test)
+
+    references = {"bestsellers": tested(_same_for_all(rows.popularity, device))}
+    if before.ages is not None and before.ages.any():
+        half_life = max(
+            (share * before.ages.max() for share in _HALF_LIVES),
+            key=lambda half_life: valid_score(_same_for_all(before.recent_popularity(half_life), device)),
+        )
+        references["recent bestsellers"] = tested(_same_for_all(rows.recent_popularity(half_life), device))
+
+    solver = link_solver(before.train, 0.0, device)
+    reg, links = max(
+        ((reg, solver.solve(reg)) for reg in solver.regs),
+        key=lambda solved: valid_score(_by_links(solved[1], config, before)),
+    )
+    if rows is not before:
+        del solver, links
+        links = link_solver(rows.train, 0.0, device).solve(reg)
+    return references | {"EASE": tested(_by_links(links, config, rows))}
+
+
+def _same_for_all(counts: np.ndarray, device: torch.device) -> Scorer:
+    scores = torch.from_numpy(counts).float().to(device)
+    return lambda queries: scores.repeat(len(queries), 1)
+
+
+def _by_links(links: Links, config: Config, rows: Rows) -> Scorer:
+    tie_break = torch.from_numpy(rows.popularity / rows.popularity.max() * TIE_BREAK).float().to(config["device"])
+
+    def histories_of(queries: Interaction) -> csr_array:
+        if not config.is_sequential:
+            return rows.train[queries[config["USER_ID_FIELD"]].numpy()]
+        # The history that a sequential model gets, which may reach past training.
+        items = queries[config["ITEM_ID_FIELD"] + config["LIST_SUFFIX"]].numpy()
+        query, place = items.nonzero()
+        entries = np.ones(len(query), np.float32), (query, items[query, place])
+        return csr_array(entries, shape=(len(items), rows.shape[1]))
+
+    return lambda queries: links.scores(histories_of(queries)).add_(tie_break)

@@ -1,0 +1,70 @@
+"""The models of a run folder, loaded when first needed and set to rank as the caller asks."""
+
+import threading
+from collections.abc import Collection
+from functools import cached_property
+from typing import Any
+
+from recbole_debias.config import Config
+from recbole_debias.data import Dataset
+from recbole_debias.data.held_out import HeldOut
+from recbole_debias.data.rows import Part, Rows
+from recbole_debias.errors import InputError
+from recbole_debias.ranking.stage import Curves, set_dial
+from recbole_debias.trainer.choosing import measure_curves
+from recbole_debias.trainer.run_folder import RunFolder, Stage
+from recbole_debias.trainer.trainer import build_model
+
+_LOADING = threading.Lock()  # A service's first requests come together, and each would build the model.
+
+
+class StoredModels:
+    """`changed` names the settings that the caller has changed, of those that give the model other scores."""
+
+    def __init__(self, folder: RunFolder, config: Config, rows: Rows, changed: Collection[str]) -> None:
+        self.folder, self.config, self.rows, self.changed = folder, config, rows, changed
+        self._ready: dict[Stage, tuple[Any, Rows]] = {}
+
+    def scored_on(self, part: Part) -> Stage:
+        """Split by time, the measured model has learned the validation rows, so an earlier one is scored on them."""
+        return "validated" if part == Part.VALID and self.rows.is_by_time else "measured"
+
+    def held_out(self, part: Part) -> HeldOut:
+        return HeldOut(self.config, Dataset(self.config, self.rows).only(part))
+
+    def get(self, stage: Stage) -> tuple[Any, Rows]:
+        """The model, and the rows that it was trained on."""
+        if stage not in self._ready:
+            with _LOADING:
+                if stage not in self._ready:
+                    model, rows = self._load(stage)
+                    self._set_dial(model, rows)
+                    self._ready[stage] = model, rows
+        return self._ready[stage]
+
+    def _load(self, stage: Stage) -> tuple[Any, Rows]:
+        if stage == "refit":
+            rows = self.rows.all_for_training()
+        else:
+            rows = self.rows.trained_on_for(Part.TEST if stage == "measured" else Part.VALID)
+        model = build_model(self.config, Dataset(self.config, rows).only(Part.TRAIN))
+        self.folder.load_model(stage, model)
+        for key in set(self.changed) & set(getattr(model, "ranking_settings", ())):
+            if len(self.config[key]) > 1:
+                raise InputError(f"Give '{key}' one value: candidates are chosen among in training only.")
+            model.choices[key] = self.config[key][0]
+        return model.eval(), rows
+
+    def _set_dial(self, model: Any, rows: Rows) -> None:
+        if not self.config["dial"]:
+            set_dial(model, self.config, rows, None)
+        elif model.dial is None or self.changed:
+            set_dial(model, self.config, rows, self._curves_measured_now)
+        elif model.dial_curves.lists.within(self.config["accuracy_budget"]).setting != model.dial.setting:
+            set_dial(model, self.config, rows, model.dial_curves)
+
+    @cached_property
+    def _curves_measured_now(self) -> Curves:
+        """For scores of which the run has no curve. They are measured as in training, on validation."""
+        model, _ = self._load(self.scored_on(Part.VALID))
+        return measure_curves(model, self.held_out(Part.VALID))

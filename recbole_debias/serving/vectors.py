@@ -1,0 +1,72 @@
+"""A ranking as the inner product of a user's vector and an item's."""
+
+import logging
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recbole_debias.config import Config
+from recbole_debias.data.held_out import HeldOut
+from recbole_debias.data.rows import Rows
+from recbole_debias.errors import InputError
+from recbole_debias.evaluator.accuracy import Accuracy
+from recbole_debias.evaluator.lists import rank
+from recbole_debias.evaluator.ranking import scorer_of
+from recbole_debias.model.base import Choices
+from recbole_debias.ranking.dial import Dial
+from recbole_debias.ranking.final_scores import as_served
+from recbole_debias.ranking.stage import dial_for
+
+logger = logging.getLogger(__name__)
+
+_COST_USERS = 8192
+
+
+class Vectors(NamedTuple):
+    """`users[n] @ items.T` ranks the items for `user_ids[n]`."""
+
+    user_ids: list[str]
+    users: np.ndarray
+    item_ids: list[str]
+    items: np.ndarray
+
+
+def _inner_product(model: Any, config: Config, rows: Rows) -> tuple[Choices, Dial | None]:
+    """The model's best ranking that is an inner product. The item prior is none, so it is left out."""
+    name = config["model"]
+    if not config.is_own_model:
+        raise InputError(f"RecBole's {name} does not hand over vectors. Our Vanilla, BPR on MF or LightGCN, does.")
+    alone = model.without_prior()
+    if not model.is_inner_product(model.choices if alone is None else alone):
+        raise InputError(f"{name} does not rank by an inner product of a user and an item vector. Use recommend.")
+    if alone is None:
+        return model.choices, model.dial
+    return alone, model.dial and dial_for(model, config, rows, model.dial_curves.vectors, alone)
+
+
+def vectors_of(model: Any, config: Config, rows: Rows) -> Vectors:
+    """The dial is one more coordinate: 1 for a user, and its offset for an item."""
+    choices, dial = _inner_product(model, config, rows)
+    users, items = (factor.cpu().numpy() for factor in model.ranking_factors(choices))
+    if dial:
+        users = np.pad(users, ((0, 0), (0, 1)), constant_values=1)
+        items = np.column_stack([items, dial.offsets.cpu().numpy()])
+    trained, listed = np.flatnonzero(rows.activity), 1 + np.flatnonzero(rows.barred[1:] == 0)
+    user_ids, item_ids = [rows.user_ids[user] for user in trained], [rows.item_ids[item] for item in listed]
+    return Vectors(user_ids, users[trained], item_ids, items[listed])
+
+
+def say_cost_of_leaving_out_the_prior(measured: Any, test: HeldOut) -> None:
+    config, rows, accuracy = test.config, test.training, Accuracy.standing_for(test.config["valid_metric"])
+    choices, dial = _inner_product(measured, config, rows)
+    scorers = [scorer_of(measured, config, rows), as_served(measured.scorer(choices), config, rows, dial)]
+    with_prior, without = (
+        accuracy.by_query(lists.items, lists.targets).mean() for lists in rank(scorers, test, accuracy.k, _COST_USERS)
+    )
+    logger.warning(
+        "The vectors leave out the item prior, which is no inner product. They have a test %s of %.4f, "
+        "where the lists of recommend have %.4f.",
+        accuracy.key,
+        without,
+        with_prior,
+    )

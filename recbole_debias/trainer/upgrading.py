@@ -1,0 +1,14 @@
+"""Reading what earlier formats stored."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from recbole_debias.config import layers
+
+# Format 1 had no dial and no references, and scored users with no history along with the others.
+_AS_IN_FORMAT_1 = {"dial": False, "accuracy_budget": 0.0, "references": False, "eval_args": {"new_users": "included"}}
+
+
+def upgraded_settings(settings: Mapping[str, Any], format_version: int) -> dict[str, Any]:
+    """With each setting that came later at the value that does what that format did."""
+    return layers.merge(_AS_IN_FORMAT_1, settings) if format_version == 1 else dict(settings)

@@ -19,11 +19,14 @@ def conclusion(outcome: Outcome, valid: Scored, references: References) -> list[
             "The choices made on it may be noise."
         )
     lines += _against_references(outcome, references)
-    if outcome.undialled and outcome.curve:
+    if outcome.undialled is outcome.test:
+        lines.append("The dial changes nothing: validation showed no clear gain from it.")
+    elif outcome.undialled:
         lines.append(
             f"Without the dial, the same weights have {outcome.undialled.by_query.mean():.4f}, "
             f"and those items take {outcome.undialled.top_share:.0%}."
         )
+    if outcome.curve:
         lines.append(_what_the_budget_bought(outcome, outcome.curve))
     lines.append(_what_the_test_was(outcome))
     if outcome.new_users:

@@ -11,6 +11,7 @@ from recbole_debias.evaluator.lists import rank, rank_queries
 from recbole_debias.evaluator.metrics import Scored, list_held_out, report, scored
 from recbole_debias.evaluator.ranking import undialled_scorer
 from recbole_debias.ranking.curve import Curve
+from recbole_debias.ranking.dial import Setting
 from recbole_debias.ranking.final_scores import most_popular
 
 
@@ -29,8 +30,10 @@ class Outcome:
     def of(cls, model: Any, test: HeldOut) -> Self:
         config, k = test.config, max(test.config["topk"])
         lists = list_held_out(model, test)
-        undialled = new_users_result = None
-        if model.dial:
+        own, undialled, new_users_result = scored(lists, test), None, None
+        if model.dial and model.dial.setting == Setting():
+            undialled = own
+        elif model.dial:
             undialled = scored(rank([undialled_scorer(model, config, test.training)], test, k)[0], test)
         if len(test.new_users):
             fallback = most_popular(test.training, config["device"])
@@ -38,7 +41,7 @@ class Outcome:
         return cls(
             config=config,
             rows=test.dataset.rows,
-            test=scored(lists, test),
+            test=own,
             groups=by_group(lists, test) if config.is_sequential else None,
             new_users=len(test.new_users),
             new_users_result=new_users_result,

@@ -11,7 +11,9 @@ from recbole_debias.config.files import shipped
 from recbole_debias.data import Dataset, data_preparation
 from recbole_debias.trainer import build_trainer
 
-QUICK = {"threads": 1, "use_gpu": False, "refit": False}
+QUICK = {"threads": 1, "use_gpu": False, "refit": False, "references": False}
+INTERVENED = {"eval_args.split": {"IS": [0.6, 0.1, 0.3]}}
+START, DAY = 1_704_067_200, 86_400  # The first of January 2024.
 CPU = torch.device("cpu")
 ROOT = Path(__file__).parents[1]
 GENERAL = [name for name in shipped("model") if name != "DCRec"]
@@ -29,6 +31,18 @@ def planted(users=240, items=120, groups=6, each=12, seed=0):
         rows += [(f"u{user}", f"i{item}") for item in rng.choice(own, each, replace=False, p=weight / weight.sum())]
     frame = pd.DataFrame(rows, columns=["user_id", "item_id"])
     return frame.assign(timestamp=1_600_000_000 + 86_400 * np.arange(len(frame)))
+
+
+def shop(users=500, items=400, orders=12_000, seed=0):
+    """A hundred days of orders. Users lean to their own fifth of the items, and each item has a season."""
+    rng = np.random.default_rng(seed)
+    user, day = rng.integers(users, size=orders), np.sort(rng.uniform(0, 100, orders))
+    peak, fame = rng.uniform(0, 110, items), rng.normal(size=items)
+    appeal = fame + 2.5 * (user[:, None] % 5 == np.arange(items) % 5) - np.abs(day[:, None] - peak) / 8
+    appeal[day[:, None] < peak - 15] = -np.inf
+    item = (appeal + rng.gumbel(size=appeal.shape)).argmax(1)
+    frame = pd.DataFrame({"user_id": user, "item_id": item, "timestamp": START + (day * DAY).astype(int)})
+    return frame.assign(user_id="u" + frame["user_id"].astype(str), item_id="i" + frame["item_id"].astype(str))
 
 
 def walks(users=200, items=60, length=8, seed=0):

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import QUICK, ROOT
+from helpers import INTERVENED, QUICK, ROOT
 
 import recbole_debias
 from recbole_debias import InputError
@@ -149,7 +149,7 @@ def test_ordinary_recbole_settings_are_taken():
 @pytest.mark.parametrize(
     ("model", "given", "message"),
     [
-        ("Vanilla", {"eval_args.order": "TO"}, "order TO does not apply to the intervened IS"),
+        ("Vanilla", INTERVENED | {"eval_args.order": "TO"}, "order TO does not apply to the intervened IS"),
         ("Vanilla", {"eval_args.quota": 2}, "quota belongs to the MACR split"),
         ("Vanilla", {"eval_args": {"split": {"RS": [8, 1, 1]}, "cap": 0.5}}, "cap belongs"),
         ("Vanilla", {"learner": "sgd", "betas": [0.5, 0.9]}, "'betas' belongs"),

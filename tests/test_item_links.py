@@ -215,7 +215,7 @@ def test_a_refit_model_stores_its_links_too(clicks, solves, model, settings):
 
 @pytest.mark.parametrize(("model", "settings"), WITH_LINKS)
 def test_a_run_of_format_1_is_dense_whatever_its_size(clicks, monkeypatch, solves, model, settings):
-    result = recbole_debias.run(model, clicks, **QUICK | settings)
+    result = recbole_debias.run(model, clicks, dial=False, **QUICK | settings)
     lists = recbole_debias.load(result["output"]).recommend()
     solves.clear()
     monkeypatch.setattr(item_links, "MOST_DENSE_ITEMS", 10)

@@ -102,12 +102,21 @@ def test_the_command_reports_an_error_without_a_traceback(command):
 
 
 def test_the_command_prints_the_split_and_writes_the_contracts_result(command, clicks_file, caplog):
-    status, _, _ = command("run", "--dataset", clicks_file, "--epochs", "2", "--output=007", "--topk=5,20")
+    status, _, _ = command(
+        "run",
+        "--dataset",
+        clicks_file,
+        "--epochs",
+        "2",
+        "--output=007",
+        "--topk=5,20",
+        "--eval_args.split={IS: [0.6, 0.1, 0.3]}",
+    )
     result = recbole_debias.load("007").result
     assert status == 0
     assert "Split: IS [0.6, 0.1, 0.3]" in caplog.text
     assert f"1,728 rows, entropy {result['split']['train']['entropy']:.3f}" in caplog.text
-    assert (result["format_version"], result["best_epoch"]) == (1, 1)
+    assert (result["format_version"], result["best_epoch"]) == (2, 1)
     assert result["best_valid_score"] == result["best_valid_result"]["recall@20"]
     assert {"recall@5", "hit@20", "ndcg@20", "arp@20"} <= result["test_result"].keys()
     assert [len(result["seconds"][key]) for key in ("epochs", "validations")] == [2, 2]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import QUICK, build, same_weights, trained, walks
+from helpers import INTERVENED, QUICK, build, same_weights, trained, walks
 from recbole.config import Config as RecBoleConfig
 from recbole.quick_start import load_data_and_model
 from recbole.trainer import Trainer as RecBoleTrainer
@@ -49,8 +49,8 @@ def test_resume_checkpoint_continues_from_the_saved_model_file(clicks):
 
 
 def test_resume_checkpoint_continues_a_finished_run_from_its_best_epoch(clicks):
-    result = recbole_debias.run("Vanilla", clicks, output="run", epochs=2, **QUICK)
-    trainer, train, valid, test = build("Vanilla", clicks, epochs=4)
+    result = recbole_debias.run("Vanilla", clicks, output="run", epochs=2, **QUICK | INTERVENED)
+    trainer, train, valid, test = build("Vanilla", clicks, epochs=4, **INTERVENED)
     trainer.resume_checkpoint("run")
     assert trainer.evaluate(test) == result["test_result"]
     assert trainer.fit(train, valid)[0] > result["best_valid_score"]

@@ -69,6 +69,7 @@ def test_kill_and_resume_give_the_weights_of_a_straight_run(command, clicks_file
         "--threads=1",
         "--use_gpu=false",
         "--valid_metric=NDCG@20",
+        "--eval_args.split={IS: [0.6, 0.1, 0.3]}",
     ]
     killed = subprocess.run(
         [sys.executable, "-c", KILLED_IN_THE_THIRD_EPOCH, *words, "--output=run"], capture_output=True

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import QUICK, pairs, rows_of, walks, write_parts
+from helpers import QUICK, pairs, rows_of, shop, walks, write_parts
 
 import recbole_debias
 from recbole_debias import InputError, quick_start
@@ -43,7 +43,7 @@ def test_recall_from_the_lists_is_the_recall_of_the_run(command, clicks, model, 
     result = recbole_debias.run(model, data, output="run", epochs=1, **QUICK | settings)
     assert command("recommend", "run", "--exclude=train,valid", "--output=a.csv")[0] == 0
     listed, truth = as_pairs(pd.read_csv("a.csv")), pairs(recbole_debias.load("run").rows, Part.TEST)
-    found = pd.DataFrame([(user, (user, item) in listed) for user, item in truth]).groupby(0).mean()
+    found = pd.DataFrame([(user, (user, item) in listed) for user, item in truth if user != "new"]).groupby(0).mean()
     assert found[1].mean() == pytest.approx(result["test_result"]["recall@20"], abs=5.1e-5)
 
 
@@ -55,7 +55,7 @@ def test_lists_leave_out_all_known_items_and_their_parts_add_up(command, folder,
     assert not as_pairs(lists) & as_pairs(clicks)
     assert np.mean(np.equal(group(lists["user_id"]), group(lists["item_id"]))) > 0.9
     assert (lists.groupby("user_id")["score"].diff().dropna() <= 0).all()
-    assert np.allclose(lists["interest"] + lists["conformity"], lists["score"], atol=1e-4)
+    assert np.allclose(lists["interest"] + lists["conformity"] + lists["dial"], lists["score"], atol=1e-4)
 
 
 def test_the_parts_of_a_score_with_the_item_prior(clicks):
@@ -82,7 +82,7 @@ def test_the_refit_model_serves_and_the_measured_one_is_scored(folder, clicks):
     assert not run.recommend("u1").equals(run.recommend("u1", use="measured"))
 
 
-def test_the_measured_model_has_left_memory_when_the_refit_begins(monkeypatch, clicks):
+def test_each_model_has_left_memory_when_the_next_begins(monkeypatch):
     build_trainer, models, alive = quick_start.build_trainer, [], []
 
     def watched(config, train):
@@ -92,8 +92,9 @@ def test_the_measured_model_has_left_memory_when_the_refit_begins(monkeypatch, c
         return trainer
 
     monkeypatch.setattr(quick_start, "build_trainer", watched)
-    recbole_debias.run("DTDN", clicks, epochs=1)
-    assert alive == [[], [False]]
+    monkeypatch.setattr("recbole_debias.trainer.trainer.build_trainer", watched)
+    recbole_debias.run("DTDN", shop(), epochs=1)
+    assert alive == [[], [False], [False, False]]
 
 
 @pytest.mark.parametrize("model", ["DTDN", "MACR", "PopEASE"])
@@ -161,7 +162,7 @@ def test_exported_vectors_give_the_ranking(command, clicks, model):
 
 @pytest.mark.parametrize(
     ("model", "settings"),
-    [("PopEASE", {}), ("DTDN", {"item_prior": "ease"}), ("PDA", {"predict_method": "PDA"}), ("DCRec", {})],
+    [("PopEASE", {}), ("PDA", {"predict_method": "PDA"}), ("DCRec", {})],
 )
 def test_export_says_when_there_are_no_vectors(command, clicks, model, settings):
     recbole_debias.run(model, clicks, output="run", epochs=1, **QUICK | settings)

@@ -22,7 +22,7 @@ def split(data, how, **args):
 
 
 def test_dtdn_split(skewed):
-    rows = rows_of(skewed)
+    rows = split(skewed, {"IS": [0.6, 0.1, 0.3]})
     summary = rows.summary()
     assert [part["rows"] / len(skewed) for part in summary.values()] == pytest.approx([0.6, 0.1, 0.3], abs=0.001)
     assert summary["test"]["entropy"] > summary["train"]["entropy"] + 1

@@ -15,7 +15,7 @@ from torch import Tensor
 from recbole_debias.data.queries import Queries
 from recbole_debias.data.rows import Rows
 from recbole_debias.evaluator.lists import hits_of
-from recbole_debias.ranking.dial import Setting, item_terms, unpriced_dial
+from recbole_debias.ranking.dial import Dial, Setting, item_terms, unpriced_dial
 from recbole_debias.ranking.final_scores import Scorer
 from recbole_debias.ranking.shortlists import Shortlists, shortlist
 
@@ -46,15 +46,17 @@ def fit_setting(
     if may_take_log and (scores > 0).any():
         floors.append(_FLOOR_SHARE * float(np.median(scores[scores > 0])))
     half_lives: list[float | None] = [share * rows.horizon for share in _HALF_LIVES] if rows.is_by_time else [None]
-    # A model may rank nothing but rare items first, so the next ones are taken with much popularity put in.
-    setting = Setting(discount=-2 * float(scores.std()), half_life=half_lives[len(half_lives) // 2])
+    half_life = half_lives[len(half_lives) // 2]
+    # A model may rank nothing but rare items first, so the next ones are taken from the better known half of the likes.
+    is_rare = rows.popularity < np.median(rows.popularity[queries.targets.indices])
+    dial = Dial(Setting(), torch.from_numpy(np.where(is_rare, -np.inf, rows.barred)).to(device))
     for _ in range(rounds):
-        found = found.joined(shortlist(scorer, unpriced_dial(setting, rows, device), queries, _ITEMS_A_ROUND, found))
+        found = found.joined(shortlist(scorer, dial, queries, _ITEMS_A_ROUND, found))
         picks = _Picks(found, queries.targets, rows)
-        fit = max((picks.fit(floor, setting.half_life) for floor in floors), key=lambda fit: fit.likelihood)
-        setting, floors = fit.setting, [fit.setting.floor]
+        fit = max((picks.fit(floor, half_life) for floor in floors), key=lambda fit: fit.likelihood)
+        floors, dial = [fit.setting.floor], unpriced_dial(fit.setting, rows, device)
     if rounds > 1:
-        others = [picks.fit(setting.floor, half_life) for half_life in half_lives if half_life != setting.half_life]
+        others = [picks.fit(fit.setting.floor, other) for other in half_lives if other != half_life]
         fit = max([fit, *others], key=lambda fit: fit.likelihood)
     return fit
 

@@ -19,7 +19,7 @@ from recbole_debias.ranking.dial import Dial, Setting, item_terms, unpriced_dial
 from recbole_debias.ranking.final_scores import Scorer
 from recbole_debias.ranking.shortlists import Shortlists, shortlist
 
-_ITEMS_A_ROUND = 100
+_ITEMS_A_ROUND, _POPULAR_ITEMS = 100, 500
 _HALF_LIVES = (0.125, 0.25, 0.5, 1.0, 2.0)  # As multiples of the time that validation looks ahead.
 _FLOOR_SHARE = 0.1  # Of a typical shortlisted score.
 _RIDGE = 1.0  # On the weight of a term whose deviation is 1: what keeps a term with no evidence at 0.
@@ -47,8 +47,8 @@ def fit_setting(
         floors.append(_FLOOR_SHARE * float(np.median(scores[scores > 0])))
     half_lives: list[float | None] = [share * rows.horizon for share in _HALF_LIVES] if rows.is_by_time else [None]
     half_life = half_lives[len(half_lives) // 2]
-    # A model may rank nothing but rare items first, so the next ones are taken from the better known half of the likes.
-    is_rare = rows.popularity < np.median(rows.popularity[queries.targets.indices])
+    # A model may rank nothing but rare items first, so the next ones are its best among the most popular.
+    is_rare = rows.popularity < np.sort(rows.popularity)[-_POPULAR_ITEMS:][0]
     dial = Dial(Setting(), torch.from_numpy(np.where(is_rare, -np.inf, rows.barred)).to(device))
     for _ in range(rounds):
         found = found.joined(shortlist(scorer, dial, queries, _ITEMS_A_ROUND, found))

@@ -384,3 +384,11 @@ def test_clipping_reaches_our_own_adam(clicks, backbone):
 def test_the_rate_is_cut_on_a_plateau(clicks):
     trainer, _ = trained("Vanilla", clicks, plateau_step=1, stopping_step=1, learning_rate=0.1, valid_metric="NDCG@5")
     assert trainer.optimizer.param_groups[0]["lr"] <= 0.001 + 1e-12
+
+
+@pytest.mark.parametrize(("backbone", "lone_items", "factor"), [("LightGCN", 0, 1), ("LightGCN", 10, 5), ("MF", 10, 1)])
+def test_lightgcn_decays_more_where_many_rows_are_their_items_only_one(backbone, lone_items, factor):
+    train = [(user, item) for user in range(10) for item in "abcd"] + [(n, n) for n in range(lone_items)]
+    data = write_parts("d", train=train, valid=[(0, "e")], test=[(1, "e")])
+    trainer = build("Vanilla", data, backbone=backbone, decay_per_row=2)[0]
+    assert trainer.weight_decay == pytest.approx(factor * 2 / len(train))

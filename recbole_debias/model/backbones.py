@@ -13,11 +13,14 @@ from recbole_debias.errors import require_memory
 from recbole_debias.kernels.dropout import dropout
 from recbole_debias.kernels.graph import Graph, Spread, spread, spread_torch
 
+_LONE_ROWS_BORNE = 0.04  # LightGCN's usual weight decay serves up to this share of rows that are their item's only one.
 _COPIES = 10  # Weights, gradient, Adam's state, the average, the best epoch and a graph layer or two.
 
 
 class MF(nn.Module):
     """`graphs` marks, among the entries of `train`, the rows of one graph for all causes or of one for each."""
+
+    decay_factor = 1.0  # On the weight decay that is derived from `decay_per_row`.
 
     def __init__(self, config: Config, train: sp.csr_array, causes: int, graphs: Sequence[np.ndarray]) -> None:
         super().__init__()
@@ -63,6 +66,9 @@ class LightGCN(MF):
     def __init__(self, config: Config, train: sp.csr_array, causes: int, graphs: Sequence[np.ndarray]) -> None:
         super().__init__(config, train, causes, graphs)
         self.depth, self.dropout, self.n_graphs = config["n_layers"], config["layer_dropout"], len(graphs)
+        # An item's only row can be learned by heart, and the graph passes what was so learned on to its user.
+        lone_share = np.count_nonzero(np.bincount(train.indices) == 1) / train.nnz
+        self.decay_factor = max(1.0, lone_share / _LONE_ROWS_BORNE)
         self.is_coarse, device = config["bfloat16_layers"], config["device"]
         links, places = _links(train, graphs, config["self_loops"])
         self.graph = Graph(links, device)

@@ -50,6 +50,10 @@ class Model(AbstractRecommender):
         """The factor on the sampler's margin in this epoch."""
         return 1.0
 
+    def weight_decay(self, decay_per_row: float) -> float:
+        """The optimiser's L2 penalty, where the user gives none."""
+        return decay_per_row * self.loss_scale / self.rows.train.nnz
+
     def constant(self, name: str, values: np.ndarray) -> None:
         """A tensor that follows the model's device, and is rebuilt from the rows instead of saved."""
         tensor = torch.from_numpy(values)

@@ -83,6 +83,9 @@ class EmbeddingModel(GeneralModel):
         self.prior = ItemLinks(config, self.rows) if config["item_prior"] != "none" else None
         self.backbone = BACKBONES[config["backbone"]](config, self.rows.train, self.causes, self.graphs())
 
+    def weight_decay(self, decay_per_row: float) -> float:
+        return super().weight_decay(decay_per_row) * self.backbone.decay_factor
+
     def graphs(self) -> Sequence[np.ndarray]:
         return [np.ones(self.rows.train.nnz, bool)]
 

@@ -85,7 +85,7 @@ class Trainer(RecBoleTrainer):
         if not isinstance(model, Model):
             return super()._build_optimizer(**kwargs)
         if config.settings["weight_decay"] is None:
-            self.weight_decay = config["decay_per_row"] * model.loss_scale / model.rows.train.nnz
+            self.weight_decay = model.weight_decay(config["decay_per_row"])
         rate, betas, decay = self.learning_rate, config["betas"] or (0.9, 0.999), self.weight_decay
         if self.learner in ("adam", "sparse_adam") or not list(model.parameters()):
             table = model.backbone.table if isinstance(model, EmbeddingModel) else None

@@ -22,7 +22,16 @@ USER_ID_FIELD: user_id
 ITEM_ID_FIELD: item_id
 RATING_FIELD: rating
 TIME_FIELD: timestamp
+LABEL_FIELD: label
+EVENT_FIELD: event
 INTERVENE_MASK: intervene_mask
+infer_columns: true
+ignore_columns: ~
+event_kinds: ~
+unrated_values: ~
+anonymous_users: ask
+adjacency: ~
+quoted: true
 time_format: ~
 encoding: utf-8
 field_separator: ~

@@ -8,7 +8,7 @@ from recbole_debias.errors import InputError
 # These cannot change a result here: columns are read when needed, and ranking sizes its own batches.
 _WITHOUT_EFFECT = {
     *("load_col", "unload_col", "unused_col", "normalize_all", "normalize_field", "filter_inter_by_user_or_item"),
-    *("eval_batch_size", "valid_metric_bigger", "worker", "MASK_FIELD", "LABEL_FIELD", "NEG_PREFIX"),
+    *("eval_batch_size", "valid_metric_bigger", "worker", "MASK_FIELD", "NEG_PREFIX"),
     # As in RecBole, only models that read a knowledge graph would use these, and none of them runs here.
     *("entity_kg_num_interval", "relation_kg_num_interval"),
     # As in RecBole, a model that does not read it is unchanged. Stock models have it in their schema.

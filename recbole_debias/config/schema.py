@@ -51,6 +51,7 @@ Seed = Annotated[Whole, Field(lt=2**32)]
 Intervals = Annotated[str, AfterValidator(_check_intervals)]
 Listed = BeforeValidator(_as_list)
 Text = Annotated[str, BeforeValidator(lambda text: "" if text is None else text)]  # Empty text is parsed as `~`.
+Word = Annotated[str, BeforeValidator(str)]  # A name that YAML may have read as a number.
 Names = Annotated[list[str], Listed]
 Candidates = Annotated[list[Weight], Listed, Field(min_length=1)]
 Bfloat16 = Annotated[bool, Field(description="Train with bfloat16 matrix products, on a CPU that has them.")]
@@ -192,19 +193,36 @@ class DataSettings(Group):
     ITEM_ID_FIELD: str = Field(description="The item column, likewise.")
     RATING_FIELD: str | None = Field(description="The rating column, likewise; empty means that ratings are not read.")
     TIME_FIELD: str | None = Field(description="The time column, likewise; empty means that time is not read.")
+    LABEL_FIELD: str = Field(description="A column of 1/0, true/false or yes/no that alone says what is a like.")
+    EVENT_FIELD: str = Field(description="A column of kinds of event, where it is not found by itself.")
     INTERVENE_MASK: str = Field(description="The column that marks intervened rows of already split files.")
+    infer_columns: bool = Field(description="Look for [feedback, dates and titles](input.md) in the other columns.")
+    ignore_columns: Annotated[list[Word], Listed] | None = Field(description="Columns to leave unread.")
+    event_kinds: dict[Word, Literal["ignore", "shown", "view", "like", "purchase", "dislike", "return"]] | None = Field(
+        description="What kinds of event mean, as `{wishlist: like, search: ignore}`."
+    )
+    unrated_values: Annotated[list[Number], Listed] | None = Field(
+        description="Ratings that stand for none, such as `99`; `[]` says that there are no such values."
+    )
+    anonymous_users: Literal["ask", "drop", "keep"] = Field(
+        description="For user ids such as `NA` or `guest`. `ask` stops if one has more rows than any real user."
+    )
+    adjacency: bool | None = Field(
+        description="Each line holds a user and then their items; empty means only in `train.txt` and its fellows."
+    )
+    quoted: bool = Field(description="Cells may be in quotes. If false, a quote mark is ordinary text.")
     time_format: str | None = Field(description="How dates are written, such as `%d/%m/%Y`, where that is ambiguous.")
     encoding: str = Field(description="Text encoding of the files.")
     field_separator: str | None = Field(description="Column separator; empty means the one that the header uses.")
     seq_separator: Annotated[str, Field(min_length=1)] = Field(description="Separator within a history column.")
     threshold: Literal["auto"] | Annotated[dict[str, Number], Field(min_length=1, max_length=1)] | None = Field(
-        description="Least value of a like, as `{rating: 4}`. `auto` is 4 of 5 on the data's scale; empty keeps all."
+        description="Least value of a like, as `{rating: 4}`. `auto` reads the feedback columns; empty keeps all."
     )
     val_interval: dict[str, Intervals | list[str | int]] | None = Field(
         description="Keep rows by column, as `{rating: '[3,inf)'}` or `{event: [buy]}`."
     )
     rm_dup_inter: Literal["first", "last"] | None = Field(
-        description="Which row of a repeated pair stays; empty: last."
+        description="Which row of a repeated pair stays; empty settles its rows by their meaning."
     )
     user_inter_num_interval: Intervals | None = Field(description="Keep users by their likes, as `'[10,inf)'`.")
     item_inter_num_interval: Intervals | None = Field(description="Keep items likewise. Both repeat until they hold.")

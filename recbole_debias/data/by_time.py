@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from recbole_debias.config import Config
-from recbole_debias.data.cleaning import codes, in_core, pair_numbers
+from recbole_debias.data.cleaning import in_core
+from recbole_debias.data.feedback.standing import Timelines, codes, is_like, pair_numbers
 from recbole_debias.data.rows import PARTS, Part
 from recbole_debias.errors import InputError
 
@@ -53,35 +54,35 @@ def pairs_by_period(events: pd.DataFrame, cuts: Sequence[float], config: Config)
     A pair belongs to the first period at whose end it stood as a like. Count filters apply anew at each end, to what
     stood then. A row with no time is in no part, and only the model that is refit on all rows learns from it.
     """
-    pairs, time = pair_numbers(events), events["time"].to_numpy()
-    order = np.lexsort((time, pairs))  # Rows of equal time keep the order of the file, and those with none come last.
-    pairs, time, liked = pairs[order], time[order], events["liked"].to_numpy()[order]
-    starts = np.flatnonzero(np.r_[True, pairs[1:] != pairs[:-1]])
+    timelines = Timelines(events, config["rm_dup_inter"])
+    order, starts = timelines.order, timelines.starts
+    time, liked = events["time"].to_numpy()[order], is_like(timelines.verdicts)
+    is_dated = ~np.isnan(time)
     table = events.take(order[starts])
 
     latest, rating_row = np.full((len(starts), len(PARTS)), np.nan), starts.copy()
     part, was_liked = np.full(len(starts), Part.KNOWN, np.int8), np.zeros(len(starts), bool)
     user, is_sampled = codes(table, "user"), np.ones(len(starts), bool)
-    for period, end in zip(PARTS.values(), [*cuts, np.inf], strict=True):
-        count = np.add.reduceat(time < end, starts, dtype=np.int32)
-        deciding = starts if config["rm_dup_inter"] == "first" else starts + np.maximum(count - 1, 0)
-        is_like = liked[deciding] & ((count > 0) | (period == Part.TEST)) & is_sampled
+    for period, end in zip(PARTS.values(), [*cuts, None], strict=True):
+        deciding, has_events = timelines.deciding(None if end is None else time < end)
+        is_liked = liked[deciding] & has_events & is_sampled
         user_sample = config["user_sample"] if period == Part.TRAIN else None  # Drawn once, for all periods.
-        stands = is_like & in_core(table, is_like, config, user_sample)
+        stands = is_liked & in_core(table, is_liked, config, user_sample)
         if user_sample:
             is_sampled = np.isin(user, user[stands])
         latest[stands, period] = np.nan_to_num(time[deciding[stands]], nan=np.nanmin(time))
-        begins = stands & ~was_liked & (count > 0)
+        begins = stands & ~was_liked & is_dated[deciding]
         part[begins], rating_row[begins] = period, deciding[begins]
-        was_liked |= is_like
+        was_liked |= is_liked
 
-    first_like = np.minimum.reduceat(np.where(liked, np.arange(len(time)), len(time) - 1), starts)
-    begun = order[np.where(was_liked, first_like, starts)]
+    first_like = np.minimum.reduceat(np.where(liked & is_dated, np.arange(len(time)), len(time)), starts)
+    begun = order[np.where(was_liked & (first_like < len(time)), first_like, starts)]
     table = table.assign(part=part, liked=part != Part.KNOWN, **dict(zip(LATEST, latest.T, strict=True)))
+    table["verdict"] = timelines.verdicts[deciding]
     for name, row in {"time": begun, "turn": begun, "rating": order[rating_row]}.items():
         if name in events:
             table[name] = events[name].to_numpy()[row]
-    return table[np.isfinite(latest).any(1) | ~was_liked]
+    return table[np.isfinite(latest).any(1) | (~was_liked & timelines.says_something(deciding))]
 
 
 def returning_users(pairs: pd.DataFrame) -> int:

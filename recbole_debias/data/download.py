@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from recbole_debias.config.files import RECBOLE, read_settings
 from recbole_debias.config.source import Source
-from recbole_debias.data.unpacking import check_growth
+from recbole_debias.data.reading.unpacking import check_zip
 from recbole_debias.errors import InputError, nearest
 from recbole_debias.terminal import progress
 
@@ -51,8 +51,8 @@ def download(source: Source, dataset: str, url: str | None, show_progress: bool)
 def _unpack(archive: Path, folder: Path, name: str) -> None:
     """Only the files that we read, under names of our own choosing."""
     folder.mkdir()
+    check_zip(archive)
     with zipfile.ZipFile(archive) as files:
-        check_growth(archive, sum(member.file_size for member in files.infolist()))
         paths = {member: PurePosixPath(member) for member in files.namelist()}
         paths = {
             member: path

@@ -28,7 +28,7 @@ def join_sequence_files(events: pd.DataFrame) -> pd.DataFrame:
     timeline = events.drop_duplicates(["user", "item"])
     # Such files give an order, and no times.
     timeline = timeline.assign(part=timeline["role"], turn=timeline.index.astype(float), time=np.nan)
-    return timeline[["user", "item", "part", "turn", "time", "wanted"]]
+    return timeline[["user", "item", "part", "turn", "time", "verdict"]]
 
 
 def timelines(rows: Rows, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,8 +11,9 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from recbole_debias.config import Config
-from recbole_debias.data.cleaning import like_threshold
-from recbole_debias.data.reading import read_interactions
+from recbole_debias.data.feedback import ratings
+from recbole_debias.data.feedback.standing import settle
+from recbole_debias.data.reading.interactions import read_interactions
 from recbole_debias.data.rows import PARTS, Part, Rows
 from recbole_debias.errors import InputError, nearest
 from recbole_debias.outputs import expanded
@@ -63,18 +64,20 @@ def _ids(names: Iterable[str], known: list[str]) -> np.ndarray:
 def _read_history(history: History, config: Config, rows: Rows) -> pd.DataFrame:
     if isinstance(history, Mapping):
         pairs = [(str(user), item) for user, items in history.items() for item in _as_text(items)]
-        return pd.DataFrame(pairs, columns=["user", "item"]).assign(liked=True)
-    events = read_interactions(
-        history if isinstance(history, pd.DataFrame) else expanded(history), config, is_history=True
-    )
-    events = events[events["wanted"]].sort_values("time" if "time" in events else "wanted", kind="stable")
-    # A few ratings do not show their scale; the run's ratings do.
-    least = (
-        like_threshold(events["rating"].to_numpy() if rows.rating is None else rows.rating, config)
-        if "rating" in events
-        else None
-    )
-    return events.assign(liked=True if least is None else events["rating"] >= least).astype({"user": str, "item": str})
+        return pd.DataFrame(pairs, columns=["user", "item"]).assign(liked=True, says_something=True)
+    table = history if isinstance(history, pd.DataFrame) else expanded(history)
+    read = read_interactions(table, config, is_history=True)
+    for reason, count in read.dropped.items():
+        logger.warning("Left out %s history rows %s.", f"{count:,}", reason)
+    events = read.events
+    if "rating" in events and events["rating"].notna().any() and ratings.is_judged_by_scale(config):
+        # A few ratings do not show their scale; the run's ratings do.
+        known = events["rating"].to_numpy() if rows.rating is None or np.isnan(rows.rating).all() else rows.rating
+        events["verdict"], _ = ratings.with_scale_applied(events, known)
+    pairs = settle(events, config["rm_dup_inter"]).sort_index()
+    if "time" in pairs:
+        pairs = pairs.sort_values("time", kind="stable")
+    return pairs.astype({"user": str, "item": str})
 
 
 def make_request(users: Ids | None, history: History | None, config: Config, rows: Rows) -> Request:
@@ -84,7 +87,7 @@ def make_request(users: Ids | None, history: History | None, config: Config, row
     if not names:
         raise InputError("No user was asked for.")
     events = events.assign(place=pd.Index(names).get_indexer(events["user"]), raw=events["item"])
-    events = events[events["place"] >= 0].drop_duplicates(["user", "item"], keep="last")
+    events = events[(events["place"] >= 0) & events["says_something"]].drop_duplicates(["user", "item"], keep="last")
     events = events.assign(item=_ids(events["raw"], rows.item_ids))
     if len(unknown := events["raw"][events["item"] == 0]):
         logger.warning(

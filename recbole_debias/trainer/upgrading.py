@@ -7,8 +7,14 @@ from recbole_debias.config import layers
 
 # Format 1 had no dial and no references, and scored users with no history along with the others.
 _AS_IN_FORMAT_1 = {"dial": False, "accuracy_budget": 0.0, "references": False, "eval_args": {"new_users": "included"}}
+# It read only ratings, by fewer names, and took every id for a user.
+_AS_IN_FORMAT_1 |= {"infer_columns": False, "anonymous_users": "keep"}
 
 
 def upgraded_settings(settings: Mapping[str, Any], format_version: int) -> dict[str, Any]:
     """With each setting that came later at the value that does what that format did."""
-    return layers.merge(_AS_IN_FORMAT_1, settings) if format_version == 1 else dict(settings)
+    if format_version > 1:
+        return dict(settings)
+    upgraded = layers.merge(_AS_IN_FORMAT_1, settings)
+    # An empty rule then kept a pair's last row, whatever it meant.
+    return upgraded | {"rm_dup_inter": upgraded.get("rm_dup_inter") or "last"}

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
+from recbole_debias.config.schema import parse_intervals
 from recbole_debias.errors import InputError
 
 _NO_VALUE = ["", "na", "n/a", "nan", "null", "none", "-"]
@@ -33,31 +34,31 @@ def ids(column: pa.ChunkedArray, name: str) -> pd.Categorical:
     return values
 
 
-def _distinct_text(column: pa.ChunkedArray) -> tuple[pd.Series, np.ndarray]:
+def distinct_text(column: pa.ChunkedArray) -> tuple[pd.Series, np.ndarray]:
     """The distinct cells, trimmed and with no-value markers missing, and each row's place among them."""
-    encoded = pc.fill_null(column.cast(pa.string()), "").combine_chunks().dictionary_encode()
+    encoded = pc.fill_null(column.cast(pa.string()), "").dictionary_encode().combine_chunks()
     cells = pc.utf8_trim_whitespace(encoded.dictionary).to_pandas()
     return cells.mask(cells.str.lower().isin(_NO_VALUE)), encoded.indices.to_numpy()
 
 
-def _as_floats(column: pa.ChunkedArray) -> np.ndarray | None:
+def as_floats(column: pa.ChunkedArray) -> np.ndarray | None:
     try:
         return column.cast(pa.float64(), safe=False).to_numpy()
     except pa.ArrowException:
         return None
 
 
-def _parse_numbers(cells: pd.Series) -> pd.Series:
+def parse_numbers(cells: pd.Series) -> pd.Series:
     # A comma before exactly three digits may group thousands, so only other commas are taken for decimal ones.
     return pd.to_numeric(cells.str.replace(r"^([-+]?\d*),(\d{1,2}|\d{4,})$", r"\1.\2", regex=True), errors="coerce")
 
 
 def numbers(column: pa.ChunkedArray, name: str) -> np.ndarray:
     """Floats, NaN where a cell has no value."""
-    if (floats := _as_floats(column)) is not None:
+    if (floats := as_floats(column)) is not None:
         return floats
-    cells, places = _distinct_text(column)
-    parsed = _parse_numbers(cells)
+    cells, places = distinct_text(column)
+    parsed = parse_numbers(cells)
     if len(wrong := cells[parsed.isna() & cells.notna()]):
         raise InputError(f"The {name} column holds {wrong.iloc[0]!r}, which is not a plain number.")
     return parsed.to_numpy(float)[places]
@@ -68,15 +69,15 @@ def times(column: pa.ChunkedArray, time_format: str | None) -> np.ndarray:
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         return _seconds(pd.to_datetime(column.to_pandas(), utc=True))
     if not time_format:
-        if (floats := _as_floats(column)) is not None:
+        if (floats := as_floats(column)) is not None:
             return floats
         for zone in (None, "UTC"):  # Clean ISO dates, many times faster than pandas.
             try:
                 return column.cast(pa.timestamp("us", zone)).cast(pa.int64()).to_numpy() / 1e6
             except pa.ArrowException:
                 continue
-    cells, places = _distinct_text(column)
-    if not time_format and (parsed := _parse_numbers(cells)).count() == cells.count():
+    cells, places = distinct_text(column)
+    if not time_format and (parsed := parse_numbers(cells)).count() == cells.count():
         return parsed.to_numpy(float)[places]
     return _parse_dates(cells, time_format)[places]
 
@@ -116,8 +117,23 @@ def _parse_dates(cells: pd.Series, time_format: str | None) -> np.ndarray:
 
 
 def marks(column: pa.ChunkedArray, name: str) -> np.ndarray:
-    cells, places = _distinct_text(column)
+    cells, places = distinct_text(column)
     parsed = cells.str.lower().map(_MARKS)
     if parsed.isna().any():
         raise InputError(f"The {name} column holds {cells[parsed.isna()].iloc[0]!r}; it takes True/False or 1/0.")
     return parsed.to_numpy(bool)[places]
+
+
+def within(numbers: np.ndarray, intervals: str) -> np.ndarray:
+    inside = np.zeros(len(numbers), bool)
+    for opening, low, high, closing in parse_intervals(intervals):
+        above = numbers >= low if opening == "[" else numbers > low
+        inside |= above & (numbers <= high if closing == "]" else numbers < high)
+    return inside
+
+
+def is_plain(kind: pa.DataType) -> bool:
+    """Whether a column of this type holds single numbers, marks, dates or texts."""
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    checks = (pa.types.is_primitive, pa.types.is_decimal, pa.types.is_string, pa.types.is_large_string)
+    return any(check(kind) for check in checks) and not pa.types.is_interval(kind)

@@ -24,11 +24,21 @@ def archive(name="x/x.inter"):
     return content.getvalue()
 
 
+def split_archive():
+    """Each user has five items for training, one for validation and one for the test."""
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as files:
+        for part, steps in {"train": range(5), "valid": [5], "test": [6]}.items():
+            lines = [f"{user}\t{(user + step) % 20}\n" for user in range(30) for step in steps]
+            files.writestr(f"any/other.{part}.inter", "user_id:token\titem_id:token\n" + "".join(lines))
+    return content.getvalue()
+
+
 @pytest.fixture(scope="module")
 def address():
     bodies = {
         "/good": archive(),
         "/cut": archive(),
+        "/split": split_archive(),
         "/page": b"<html>",
         "/other": archive("a.txt"),
         "/up": archive("../../x.inter"),
@@ -58,6 +68,20 @@ def no_proxy(monkeypatch):
 def test_a_preset_downloads_once_and_filters(address, name, likes):
     assert rows_of(name, download_url=f"{address}/good").liked.sum() == likes
     assert rows_of(name, download_url=f"{address}/gone").liked.sum() == likes
+
+
+def test_a_zip_of_split_files_keeps_its_parts(address):
+    rows = rows_of("shop", download_url=f"{address}/split")
+    assert [part["rows"] for part in rows.summary().values()] == [150, 30, 30]
+    assert rows.fingerprint() == rows_of("shop", download_url=f"{address}/gone").fingerprint()
+
+
+def test_a_download_has_the_limit_on_compressed_input(address, monkeypatch):
+    monkeypatch.setattr("recbole_debias.data.reading.unpacking._ALWAYS_ALLOWED", 0)
+    monkeypatch.setattr("recbole_debias.data.reading.unpacking._MOST_GROWTH", 0.5)
+    with pytest.raises(InputError, match="times its size"):
+        rows_of("shop", download_url=f"{address}/split")
+    assert list(Path("dataset").iterdir()) == []
 
 
 def test_the_address_comes_from_recboles_list(address, monkeypatch):

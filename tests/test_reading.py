@@ -190,3 +190,57 @@ def test_a_users_own_ml_100k_is_not_redirected(rated):
     Path("dataset/ml-100k").mkdir(parents=True)
     Path("dataset/ml-100k/ml-100k.inter").write_text(SAVED["atomic.inter"](rated))
     assert rows_of("ml-100k").user_ids[1] == "u0"
+
+
+def test_an_empty_rating_field_leaves_ratings_unread(rated):
+    rows = rows_of(rated, RATING_FIELD="~")
+    assert (rows.rating, rows.liked.sum()) == (None, len(rated))
+
+
+def test_split_writes_the_times_of_the_file(clicks):
+    in_ms = clicks.assign(timestamp=1_700_000_000_000 + np.random.default_rng(0).permutation(len(clicks)))
+    recbole_debias.split(in_ms, "parts", eval_args={"split": {"LS": "valid_and_test"}, "order": "TO"})
+    written = pd.concat(pd.read_csv(path, sep="\t") for path in Path("parts").glob("*.inter"))
+    assert sorted(written.to_numpy().tolist()) == sorted(in_ms.to_numpy().tolist())
+
+
+@pytest.mark.parametrize(
+    "header", [("CustomerID", "StockCode", "InvoiceDate"), ("buyer_id", "parent_asin", "t_dat"), ("user", "ean", "x")]
+)
+def test_usual_names_and_a_lone_column_of_dates(clicks, header):
+    dated = clicks.assign(timestamp=pd.to_datetime(clicks["timestamp"], unit="s"), born="1990-01-01")
+    Path("a.csv").write_text(as_csv(dated, header=[*header, "birth_date"]))
+    assert rows_of("a.csv").fingerprint() == rows_of(clicks).fingerprint()
+
+
+def test_of_two_unnamed_columns_of_dates_none_is_guessed(clicks, caplog):
+    caplog.set_level("INFO")
+    assert rows_of(clicks[["user_id", "item_id"]].assign(a="2024-01-01", b="2024-02-02")).time is None
+    assert "--TIME_FIELD=a or --TIME_FIELD=b" in caplog.text
+
+
+def test_titles_come_from_the_interactions_unless_they_are_not_the_items(clicks):
+    described = clicks.assign(Description=clicks["item_id"] + ' 7" single')
+    described.loc[described["item_id"].eq("i0").idxmax(), "Description"] = "damaged"
+    Path("a.csv").write_text(as_csv(described))
+    assert rows_of("a.csv").titles[:3] == ["", 'i0 7" single', 'i1 7" single']
+    assert rows_of(clicks.assign(name=clicks["user_id"])).titles is None
+
+
+@pytest.mark.parametrize("later", ["plain", '12" mix', 'mix 12"'])
+@pytest.mark.parametrize("column", ["title", "remark"])
+def test_a_quote_mark_never_swallows_rows(clicks, column, later):
+    titles = clicks["item_id"].map({"i5": '"Open', "i0": later}).fillna("plain")
+    lines = clicks["user_id"] + "\t" + clicks["item_id"] + "\t" + titles
+    Path("a.tsv").write_text("\n".join([f"user\titem\t{column}", *lines]))
+    line = titles.eq('"Open').idxmax() + 2
+    with pytest.raises(InputError, match=f"Line {line} .*--quoted=false"):
+        rows_of("a.tsv")
+    rows = rows_of("a.tsv", quoted=False)
+    assert rows.liked.sum() == len(clicks)
+    assert column != "title" or rows.titles[rows.item_ids.index("i5")] == '"Open'
+
+
+def test_prose_of_several_lines_is_one_cell(clicks):
+    Path("a.csv").write_text(as_csv(clicks.assign(review='Good.\nSmall, red, "cheap", and more, too')))
+    assert rows_of("a.csv").liked.sum() == len(clicks)

@@ -10,6 +10,7 @@ from pandas.api.types import union_categoricals
 from recbole_debias.config import Config
 from recbole_debias.config.source import locate, part_files
 from recbole_debias.data.download import download
+from recbole_debias.data.reading.anonymous import refuse_anonymous
 from recbole_debias.data.reading.interactions import Interactions, read_interactions
 from recbole_debias.data.reading.unpacking import unzipped
 from recbole_debias.data.rows import PARTS, Part
@@ -31,6 +32,8 @@ def read_source(config: Config) -> tuple[pd.DataFrame, pd.Series | None]:
         path = source.path if source.kind == "own" else source.path / f"{source.name}.inter"
         table = path if config.frame is None else config.frame
         read = read_interactions(table, config, adjacency=bool(config["adjacency"]))
+    if config["anonymous_users"] == "ask":
+        refuse_anonymous(read.events["user"].array)
     _log_reading(read, config)
     return read.events, read.titles
 

@@ -59,7 +59,7 @@ def read_interactions(
     events = pd.DataFrame({role: values.ids(cells[places[role]], role) for role in ("user", "item")})
     if not (events["user"].notna() & events["item"].notna()).any():
         raise InputError(f"{table.where} has no rows of a user and an item.")
-    kept, dropped = _rows_to_keep(events, {role: cells[place] for role, place in places.items()}, config, is_history)
+    kept, dropped = _rows_to_keep(events, {role: cells[place] for role, place in places.items()}, config)
     if not kept.all():
         events = events[kept].reset_index(drop=True)
         cells = {place: one.filter(kept) for place, one in cells.items()}
@@ -152,7 +152,7 @@ def _find_columns(
 
 
 def _rows_to_keep(
-    events: pd.DataFrame, found: Mapping[str, pa.ChunkedArray], config: Config, is_history: bool
+    events: pd.DataFrame, found: Mapping[str, pa.ChunkedArray], config: Config
 ) -> tuple[np.ndarray, dict[str, int]]:
     """Which rows stay, and how many go for each reason. A row with neither a user nor an item is a blank line."""
     has_user, has_item = events["user"].notna().to_numpy(), events["item"].notna().to_numpy()
@@ -170,9 +170,8 @@ def _rows_to_keep(
         "with no user or no item": int((has_user != has_item).sum()),
         "outside val_interval": int(complete.sum() - kept.sum()),
     }
-    choice = config["anonymous_users"]
-    if choice == "drop" or (choice == "ask" and not is_history):
-        anonymous = is_anonymous(events["user"].array[kept], choice)
+    if config["anonymous_users"] == "drop":
+        anonymous = is_anonymous(events["user"].array[kept])
         dropped["of anonymous users"] = int(anonymous.sum())
         kept[kept] = ~anonymous
     return kept, {reason: count for reason, count in dropped.items() if count}

@@ -1,15 +1,9 @@
 """Measure and remove popularity bias in recommenders: a RecBole plugin. Importing this package loads nothing heavy."""
 
 import importlib
-import os
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-
-# Both are read once, as torch starts. Ray's local workers inherit them.
-os.environ.setdefault("GOMP_SPINCOUNT", "10000")  # Long spinning makes a run crawl once another job wants a core.
-if os.path.isdir("/sys/kernel/mm/transparent_hugepage"):
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Large tensors on huge pages: far fewer faults and TLB misses.
 
 if TYPE_CHECKING:
     from recbole_debias.adapter.registration import register as register

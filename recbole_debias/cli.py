@@ -14,6 +14,7 @@ import recbole_debias
 from recbole_debias.allocation import is_out_of_memory, out_of_memory_message
 from recbole_debias.errors import InputError
 from recbole_debias.outputs import check_replaceable, expanded, head
+from recbole_debias.process import claim_process
 from recbole_debias.terminal import print_metrics
 
 _ANY_SETTING = "Any setting may follow as --key=value or --key value; docs/settings.md lists them."
@@ -232,6 +233,8 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # Otherwise a program is calling us, and the process is its own.
+        claim_process()
     words = sys.argv[1:] if argv is None else argv
     parser, commands = _parsers()
     try:

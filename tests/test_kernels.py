@@ -12,7 +12,7 @@ from recbole_debias.kernels.attention import attend, attend_torch
 from recbole_debias.kernels.cause_gap import scores_and_gaps, scores_and_gaps_torch
 from recbole_debias.kernels.distinct import distinct
 from recbole_debias.kernels.gather_dot import gather_dot, gather_dot_torch
-from recbole_debias.kernels.graph import Graph, Spread, spread, spread_torch
+from recbole_debias.kernels.graph import Graph, Propagation, propagate, propagate_torch
 from recbole_debias.kernels.log_partition import log_partition, log_partition_torch
 from recbole_debias.kernels.products import all_products
 from recbole_debias.kernels.runtime import set_threads
@@ -61,42 +61,54 @@ def test_a_table_of_another_type_is_refused_not_misread():
         gather_dot(torch.ones(2, 1, 64).double(), torch.tensor([0]), torch.tensor([[1]]))
 
 
-def spread_case(seed, size, depth, own):
+def propagate_case(seed, size, depth, layer_weight):
     """A graph with lone nodes and hidden links, and the dense matrix of the same product."""
     torch.manual_seed(seed)
     links = (torch.rand(30, 30) < 0.1).float() * (torch.arange(30) > 2)[:, None] * (torch.arange(30) > 2)
     links, hidden = links.maximum(links.T), torch.rand(30, 30) < 0.1
     hidden = hidden | hidden.T
     graph, (before, after) = Graph(sp.csr_array(links.numpy()), CPU), torch.rand(2, 30)
-    how = Spread(graph, graph.without(hidden[links > 0].nonzero()[:, 0]), depth, own, before, after)
+    propagation = Propagation(
+        graph, graph.kept_entries(hidden[links > 0].nonzero()[:, 0]), depth, layer_weight, before, after
+    )
     mean = links * ~hidden / links.sum(1, keepdim=True).clamp(min=1)
-    powers = sum(torch.linalg.matrix_power(mean, n) * (1 if n == depth else own) for n in range(depth + 1))
+    powers = sum(torch.linalg.matrix_power(mean, n) * (1 if n == depth else layer_weight) for n in range(depth + 1))
     vectors, nodes = torch.randn(30, size), torch.randperm(30)[: 1 + seed % 30]
-    return vectors, nodes, how, value_and_gradient(lambda x: ((after[:, None] * powers * before) @ x)[nodes], vectors)
+    return (
+        vectors,
+        nodes,
+        propagation,
+        value_and_gradient(lambda x: ((after[:, None] * powers * before) @ x)[nodes], vectors),
+    )
 
 
 @quick
 @given(seeds, sizes, st.integers(0, 3), st.sampled_from([0.0, 1.0]), st.sampled_from([1, 2, 5]))
-def test_spread_matches_dense_powers(seed, size, depth, own, workers):
-    vectors, nodes, how, expected = spread_case(seed, size, depth, own)
+def test_propagate_matches_dense_powers(seed, size, depth, layer_weight, workers):
+    vectors, nodes, propagation, expected = propagate_case(seed, size, depth, layer_weight)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("recbole_debias.kernels.graph.threads", lambda: workers)
-        for form, tolerance in ((spread, 2**-7), (spread_torch, 1e-5)):
-            found = value_and_gradient(lambda x, form=form: form(x, nodes, how), vectors)
+        for form, tolerance in ((propagate, 2**-7), (propagate_torch, 1e-5)):
+            found = value_and_gradient(lambda x, form=form: form(x, nodes, propagation), vectors)
             assert_close(found, expected, atol=tolerance, rtol=tolerance)
 
 
-def test_spread_is_the_same_on_any_number_of_workers_over_many_pieces(monkeypatch):
+def test_propagate_is_the_same_on_any_number_of_workers_over_many_pieces(monkeypatch):
     torch.manual_seed(0)
     links = random_csr(3000, 3000, 0.005, 0).tolil()
     links[7] = 1  # A node that is linked to all.
     graph, vectors, found = Graph(sp.csr_array(links + links.T), CPU), torch.randn(3000, 70), []
-    how, nodes = Spread(graph, graph.without(None), 2, 1.0, *torch.rand(2, 3000)), torch.arange(1, 3000, 2)
+    propagation, nodes = (
+        Propagation(graph, graph.kept_entries(None), 2, 1.0, *torch.rand(2, 3000)),
+        torch.arange(1, 3000, 2),
+    )
     for workers in (1, 3):
         monkeypatch.setattr("recbole_debias.kernels.graph.threads", lambda workers=workers: workers)
-        found.append(value_and_gradient(lambda x: spread(x, nodes, how), vectors))
+        found.append(value_and_gradient(lambda x: propagate(x, nodes, propagation), vectors))
     assert_close(*found, atol=0, rtol=0)
-    assert_close(found[0], value_and_gradient(lambda x: spread_torch(x, nodes, how), vectors), atol=2**-7, rtol=2**-7)
+    assert_close(
+        found[0], value_and_gradient(lambda x: propagate_torch(x, nodes, propagation), vectors), atol=2**-7, rtol=2**-7
+    )
 
 
 @pytest.mark.parametrize("queries", [1, 31, 32, 300])

@@ -31,7 +31,10 @@ def shares(form, scale=1.0, **args):
     train = training_matrix()
     sampler = NegativeSampler(train, {"alpha": 1.0, "margin": 4, "margin_share": 1.0, "pool": 1} | args)
     first_row = csr_array(train.toarray() * (np.arange(40) == 1)[:, None])
-    return np.bincount(form(sampler.urn(scale), first_row, train, 40_000, 0, CPU).numpy()[0], minlength=9) / 40_000
+    return (
+        np.bincount(form(sampler.sampling_table(scale), first_row, train, 40_000, 0, CPU).numpy()[0], minlength=9)
+        / 40_000
+    )
 
 
 @both_forms
@@ -66,7 +69,7 @@ def test_never_a_seen_item_or_padding(form, seed, density, distribution):
     dense[0], dense[:, 0], dense[1, 1] = False, False, True
     train = csr_array(dense.astype(np.float32))
     args = {"distribution": distribution, "alpha": 2.0, "margin": 2, "margin_share": 1.0, "pool": 2}
-    negatives = form(NegativeSampler(train, args).urn(1.0), train, train, 6, seed, CPU).numpy()
+    negatives = form(NegativeSampler(train, args).sampling_table(1.0), train, train, 6, seed, CPU).numpy()
     users = train.nonzero()[0]
     assert not dense[users[:, None], negatives].any()
     assert ((negatives == 0) == dense[users, 1:].all(1, keepdims=True)).all()
@@ -108,11 +111,11 @@ def test_a_user_with_nearly_every_item_costs_no_more_than_their_rows(form, unsee
     dense = np.ones((1, 100_001), np.float32)
     dense[0, [0, *unseen]] = 0
     train = csr_array(dense)
-    urn = NegativeSampler(train, {"distribution": "uniform", "margin": 0}).urn(1.0)
+    table = NegativeSampler(train, {"distribution": "uniform", "margin": 0}).sampling_table(1.0)
     set_threads(1)
     shares(form, distribution="uniform")  # Compiling is not timed.
     started = time.thread_time()
-    negatives = form(urn, train, train, 1, 0, CPU).numpy()
+    negatives = form(table, train, train, 1, 0, CPU).numpy()
     assert time.thread_time() - started < 3  # A pass over the items for each row takes ten times that.
     assert set(negatives.ravel()) == set(unseen or [0])
 

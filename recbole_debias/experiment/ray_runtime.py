@@ -16,6 +16,7 @@ import torch
 from recbole_debias.errors import InputError
 from recbole_debias.kernels.runtime import DEFAULT_THREADS
 from recbole_debias.machine import free_memory
+from recbole_debias.process import own_environment
 
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "TUNE_DISABLE_AUTO_INIT": "1", "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1"}
 _HOME_VARIABLES = ("HOME", "USERPROFILE")  # The second is that of Windows.
@@ -115,7 +116,7 @@ def _local_ray(cpus: int | None, gpu: int | None) -> Iterator[None]:
             "num_cpus": cpus or DEFAULT_THREADS,
             "num_gpus": 1 if one_gpu else torch.cuda.device_count(),
             "object_store_memory": resolve_object_store_memory(free_memory()),
-            "runtime_env": {"env_vars": _worker_environment()},
+            "runtime_env": {"env_vars": _worker_environment() | own_environment()},
         }
         with private_home(), _environment(one_gpu):
             _init("local", include_dashboard=False, resources={"TPU": 0}, _temp_dir=scratch, **options)

@@ -13,7 +13,7 @@ from recbole_debias.kernels.unseen import UnseenWeights
 TRIES = 32  # Rejected draws before the exact, slower draw takes over.
 
 
-class Urn(NamedTuple):
+class SamplingTable(NamedTuple):
     """The real items in a fixed order. A positive item's negatives come from a prefix and a suffix of that order."""
 
     order: np.ndarray
@@ -23,24 +23,28 @@ class Urn(NamedTuple):
     prefix_chance: np.ndarray
 
 
-def draw(urn: Urn, positives: csr_array, seen: csr_array, count: int, seed: int, device: torch.device) -> Tensor:
+def draw(
+    table: SamplingTable, positives: csr_array, seen: csr_array, count: int, seed: int, device: torch.device
+) -> Tensor:
     """``count`` negatives for each entry of ``positives``, in its order.
 
     If the user has seen all of a positive's candidates, any unseen item serves; if there is none, the result is 0.
     """
     if device.type != "cpu":
-        return draw_torch(urn, positives, seen, count, seed, device)
+        return draw_torch(table, positives, seen, count, seed, device)
     negatives = np.zeros((positives.nnz, count), np.int32)
     # Where to start looking for each of many equal steps of weight: a draw then takes a step or two.
-    guide = np.searchsorted(urn.edges, np.linspace(0, urn.edges[-1], 4 * len(urn.order) + 1), side="left") - 1
+    guide = np.searchsorted(table.edges, np.linspace(0, table.edges[-1], 4 * len(table.order) + 1), side="left") - 1
     rows = (positives.indptr, positives.indices, seen.indptr, seen.indices)
-    _draw(*urn, guide.clip(0).astype(np.int32), *rows, np.uint64(seed), threads(), negatives)
+    _draw(*table, guide.clip(0).astype(np.int32), *rows, np.uint64(seed), threads(), negatives)
     missing = np.flatnonzero(negatives == 0)
-    negatives.flat[missing] = _draw_exactly(urn, positives, seen, missing // count, seed)
+    negatives.flat[missing] = _draw_exactly(table, positives, seen, missing // count, seed)
     return torch.from_numpy(negatives)
 
 
-def draw_torch(urn: Urn, positives: csr_array, seen: csr_array, count: int, seed: int, device: torch.device) -> Tensor:
+def draw_torch(
+    table: SamplingTable, positives: csr_array, seen: csr_array, count: int, seed: int, device: torch.device
+) -> Tensor:
     def on_device(values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(device)
 
@@ -52,7 +56,7 @@ def draw_torch(urn: Urn, positives: csr_array, seen: csr_array, count: int, seed
         return seen_keys[torch.searchsorted(seen_keys, keys).clamp(max=len(seen_keys) - 1)] == keys
 
     generator = torch.Generator(device).manual_seed(seed)
-    order, edges, prefix_end, suffix_start, prefix_chance = map(on_device, urn)
+    order, edges, prefix_end, suffix_start, prefix_chance = map(on_device, table)
     n_items = seen.shape[1]
     seen_users, seen_items = pairs(seen)
     seen_keys = seen_users * n_items + seen_items
@@ -69,26 +73,30 @@ def draw_torch(urn: Urn, positives: csr_array, seen: csr_array, count: int, seed
         pending = pending[is_seen(users[pending], drawn)]
         if not len(pending):
             break
-    negatives[pending] = on_device(_draw_exactly(urn, positives, seen, pending.cpu().numpy() // count, seed))
+    negatives[pending] = on_device(_draw_exactly(table, positives, seen, pending.cpu().numpy() // count, seed))
     return negatives.view(-1, count).int()
 
 
-def _draw_exactly(urn: Urn, positives: csr_array, seen: csr_array, entries: np.ndarray, seed: int) -> np.ndarray:
+def _draw_exactly(
+    table: SamplingTable, positives: csr_array, seen: csr_array, entries: np.ndarray, seed: int
+) -> np.ndarray:
     """A negative for each of some ascending entries of `positives`, for users who have seen most of the weight."""
     negatives = np.zeros(len(entries), np.int64)
     if not len(entries):
         return negatives
     place_of = np.zeros(seen.shape[1], np.int64)
-    place_of[urn.order] = np.arange(len(urn.order))
+    place_of[table.order] = np.arange(len(table.order))
     spots = np.random.default_rng(seed).random(len(entries))
     bounds = np.searchsorted(entries, positives.indptr)
     for user in np.flatnonzero(np.diff(bounds)):
         seen_items = seen.indices[seen.indptr[user] : seen.indptr[user + 1]]
-        if len(seen_items) < len(urn.order):
+        if len(seen_items) < len(table.order):
             own = slice(bounds[user], bounds[user + 1])
             items = positives.indices[entries[own]]
-            unseen = UnseenWeights(urn.edges, np.sort(place_of[seen_items]))
-            negatives[own] = urn.order[unseen.draw_outside(urn.prefix_end[items], urn.suffix_start[items], spots[own])]
+            unseen = UnseenWeights(table.edges, np.sort(place_of[seen_items]))
+            negatives[own] = table.order[
+                unseen.draw_outside(table.prefix_end[items], table.suffix_start[items], spots[own])
+            ]
     return negatives
 
 

@@ -28,67 +28,89 @@ class Graph:
         entries = np.ones(len(self.neighbours), np.float32), self.neighbours, self.starts
         return SparseMatrix(csr_array(entries, shape=(len(self.nodes),) * 2), self.nodes.device)
 
-    def without(self, hidden: Tensor | None) -> Tensor:
+    def kept_entries(self, hidden: Tensor | None) -> Tensor:
         """For each entry, is it kept. Both entries of a link must be hidden, or neither."""
         kept = torch.ones(len(self.neighbours), dtype=torch.bool, device=self.nodes.device)
         return kept if hidden is None else kept.index_fill_(0, hidden, False)
 
 
-class Spread(NamedTuple):
-    """`diag(after) (own (I + ... + B^(depth - 1)) + B^depth) diag(before)`, with `B = D^-1 A` over kept entries."""
+class Propagation(NamedTuple):
+    """A polynomial of the mean over neighbours, between two scalings of the nodes."""
 
     graph: Graph
     kept: Tensor
     depth: int
-    own: float
-    before: Tensor
-    after: Tensor
+    layer_weight: float
+    input_scales: Tensor
+    output_scales: Tensor
 
 
-def spread(vectors: Tensor, nodes: Tensor, how: Spread) -> Tensor:
-    """The rows of some distinct `nodes` in the product of `how` with the vectors of all.
+def propagate(vectors: Tensor, nodes: Tensor, propagation: Propagation) -> Tensor:
+    """The rows of some distinct `nodes` in the product of `propagation` with the vectors of all.
 
     On a CPU the time goes into reading scattered rows, so the start and each layer but the last are kept in bfloat16.
     """
-    return _Spread.apply(vectors, nodes, how) if vectors.is_cpu and how.depth else spread_torch(vectors, nodes, how)
+    return (
+        _Propagate.apply(vectors, nodes, propagation)
+        if vectors.is_cpu and propagation.depth
+        else propagate_torch(vectors, nodes, propagation)
+    )
 
 
-def spread_torch(vectors: Tensor, nodes: Tensor, how: Spread) -> Tensor:
-    links = how.graph.matrix.with_values(how.kept.float())
-    layer = start = vectors * how.before[:, None]
-    for _ in range(how.depth):
-        layer = (links @ layer).div_(how.graph.degrees[:, None]).add_(start, alpha=how.own)
-    layer.mul_(how.after[:, None])
-    return layer if nodes is how.graph.nodes else layer.index_select(0, nodes)
+def propagate_torch(vectors: Tensor, nodes: Tensor, propagation: Propagation) -> Tensor:
+    links = propagation.graph.matrix.with_values(propagation.kept.float())
+    layer = start = vectors * propagation.input_scales[:, None]
+    for _ in range(propagation.depth):
+        layer = (links @ layer).div_(propagation.graph.degrees[:, None]).add_(start, alpha=propagation.layer_weight)
+    layer.mul_(propagation.output_scales[:, None])
+    return layer if nodes is propagation.graph.nodes else layer.index_select(0, nodes)
 
 
-class _Spread(torch.autograd.Function):
+class _Propagate(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, vectors: Tensor, nodes: Tensor, how: Spread) -> Tensor:
-        ctx.nodes, ctx.how = nodes, how
-        return _horner(vectors, how.graph.nodes, nodes, how)
+    def forward(ctx: Any, vectors: Tensor, nodes: Tensor, propagation: Propagation) -> Tensor:
+        ctx.nodes, ctx.propagation = nodes, propagation
+        return _horner(vectors, propagation.graph.nodes, nodes, propagation)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
         """The transpose of B is D B D^-1."""
-        how, graph = ctx.how, ctx.how.graph
-        transposed = how._replace(before=how.after / graph.degrees, after=how.before * graph.degrees)
+        propagation, graph = ctx.propagation, ctx.propagation.graph
+        transposed = propagation._replace(
+            input_scales=propagation.output_scales / graph.degrees,
+            output_scales=propagation.input_scales * graph.degrees,
+        )
         return _horner(upstream, ctx.nodes, graph.nodes, transposed), None, None
 
 
-def _horner(vectors: Tensor, given: Tensor, wanted: Tensor, how: Spread) -> Tensor:
+def _horner(vectors: Tensor, given: Tensor, wanted: Tensor, propagation: Propagation) -> Tensor:
     """`vectors` belong to the `given` nodes; those of the others are 0, and are never read."""
-    graph, size, workers = how.graph, vectors.shape[1], threads()
+    graph, size, workers = propagation.graph, vectors.shape[1], threads()
     shape = len(graph.nodes), -(-size // WIDTH) * WIDTH
     layer = start = torch.empty(shape, dtype=torch.int16).numpy()
     is_set = is_given = np.zeros(len(start), bool)
-    _place(array(vectors), array(given), array(how.before), start, is_given)
-    links, result = (graph.starts, graph.neighbours, array(how.kept)), torch.empty(len(wanted), size)
+    _place(array(vectors), array(given), array(propagation.input_scales), start, is_given)
+    links, result = (graph.starts, graph.neighbours, array(propagation.kept)), torch.empty(len(wanted), size)
     scratch = np.empty((workers, 2, _ENTRIES_A_PIECE + len(start) + _AHEAD), np.uint32)
-    for left in reversed(range(how.depth)):
-        rows, scales = map(array, (graph.nodes, torch.ones_like(how.after)) if left else (wanted, how.after))
+    for left in reversed(range(propagation.depth)):
+        rows, scales = map(
+            array,
+            (graph.nodes, torch.ones_like(propagation.output_scales)) if left else (wanted, propagation.output_scales),
+        )
         following = torch.empty(shape if left else (0, 0), dtype=torch.int16).numpy()
-        _layer(*links, layer, is_set, how.own, start, is_given, rows, scales, following, result.numpy(), scratch)
+        _layer(
+            *links,
+            layer,
+            is_set,
+            propagation.layer_weight,
+            start,
+            is_given,
+            rows,
+            scales,
+            following,
+            result.numpy(),
+            scratch,
+        )
         layer, is_set = following, np.ones_like(is_set)
     return result
 
@@ -108,7 +130,7 @@ def _layer(
     kept: np.ndarray,
     layer: np.ndarray,
     is_set: np.ndarray,
-    own: float,
+    layer_weight: float,
     start: np.ndarray,
     is_given: np.ndarray,
     rows: np.ndarray,
@@ -117,7 +139,7 @@ def _layer(
     result: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """`scales (own start + B layer)` for some rows, into `following` or, if that is empty, into `result`."""
+    """`scales (layer_weight start + B layer)` for some rows, into `following` or, if that is empty, into `result`."""
     size, workers = layer.shape[1], len(scratch)
     for worker in prange(workers):
         sources, ends = scratch[worker, 0], scratch[worker, 1]
@@ -142,8 +164,8 @@ def _layer(
                     row, low, high = rows[n], zeros(), zeros()
                     share = scales[row] / np.float32(max(1, starts[row + 1] - starts[row]))
                     if is_given[row]:
-                        low = add_scaled(low, own * scales[row], read(start, row, d))
-                        high = add_scaled(high, own * scales[row], read(start, row, e))
+                        low = add_scaled(low, layer_weight * scales[row], read(start, row, d))
+                        high = add_scaled(high, layer_weight * scales[row], read(start, row, e))
                     for entry in range(np.uint64(ends[n - first]), np.uint64(ends[n - first + 1])):
                         prefetch(layer, sources[entry + np.uint64(_AHEAD)], d)
                         low = add_scaled(low, share, read(layer, sources[entry], d))

@@ -8,6 +8,8 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from recbole_debias.process import is_own_process
+
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # From malloc.h.
 _KEEPING = {_MMAP_MAX: 0, _TRIM_THRESHOLD: -1}
 # Any setting ends glibc's own adjusting of the thresholds, so these are the values at which that would end.
@@ -20,7 +22,7 @@ _is_keeping = False
 def reusing_memory() -> Iterator[None]:
     """What was kept goes back to the system at the end."""
     global _is_keeping
-    if _is_keeping or platform.libc_ver()[0] != "glibc":
+    if _is_keeping or not is_own_process() or platform.libc_ver()[0] != "glibc":
         yield
         return
     libc, _is_keeping = ctypes.CDLL(None), True

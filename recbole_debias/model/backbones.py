@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from recbole_debias.config import Config
 from recbole_debias.errors import require_memory
 from recbole_debias.kernels.dropout import dropout
-from recbole_debias.kernels.graph import Graph, Spread, spread, spread_torch
+from recbole_debias.kernels.graph import Graph, Propagation, propagate, propagate_torch
 
 _LONE_ROWS_BORNE = 0.04  # LightGCN's usual weight decay serves up to this share of rows that are their item's only one.
 _COPIES = 10  # Weights, gradient, Adam's state, the average, the best epoch and a graph layer or two.
@@ -79,15 +79,16 @@ class LightGCN(MF):
         shares = np.repeat([config["user_share"], 1], np.multiply(train.shape, len(graphs))) / (self.depth + 1)
         self.shares = torch.from_numpy(shares).float().to(device)
 
-    def _product(self, predicted: Tensor | None) -> Spread:
+    def _product(self, predicted: Tensor | None) -> Propagation:
         """The adjacency. A row that is in it while it is predicted is easy, and teaches little about new rows."""
         hidden = None
         if predicted is not None and self.places is not None:
             hidden = self.places.index_select(0, predicted).flatten().long()
-        return Spread(self.graph, self.graph.without(hidden), 1, 0.0, self.r, 1 / self.r)
+        kept = self.graph.kept_entries(hidden)
+        return Propagation(self.graph, kept, depth=1, layer_weight=0.0, input_scales=self.r, output_scales=1 / self.r)
 
-    def _spread(self, vectors: Tensor, rows: Tensor, how: Spread) -> Tensor:
-        return (spread if self.training and self.is_coarse else spread_torch)(vectors, rows, how)
+    def _propagate(self, vectors: Tensor, rows: Tensor, propagation: Propagation) -> Tensor:
+        return (propagate if self.training and self.is_coarse else propagate_torch)(vectors, rows, propagation)
 
     def _rows(self, nodes: Tensor | None) -> Tensor:
         """Of g graphs, node n of graph c is row g n + c."""
@@ -97,15 +98,17 @@ class LightGCN(MF):
     def forward(self, nodes: Tensor | None = None, predicted: Tensor | None = None) -> Tensor:
         if self.training and self.dropout:
             return self._finish(functools.reduce(torch.add, self._each_layer(nodes, predicted)))
-        powers = self._product(predicted)._replace(depth=self.depth, own=1.0, before=self.r * self.shares)
-        vectors = self._spread(self.table.view(len(self.r), -1), self._rows(nodes), powers)
+        adjacency = self._product(predicted)
+        powers = adjacency._replace(depth=self.depth, layer_weight=1.0, input_scales=self.r * self.shares)
+        vectors = self._propagate(self.table.view(len(self.r), -1), self._rows(nodes), powers)
         return self._finish(vectors.view(-1, self.table.shape[1]))
 
     def _each_layer(self, nodes: Tensor | None, predicted: Tensor | None) -> list[Tensor]:
         product, rows = self._product(predicted), self._rows(nodes)
         layers = [self.table.view(len(self.r), -1) * self.shares[:, None]]
         for _ in range(self.depth):
-            layers.append(dropout(self._spread(layers[-1], self.graph.nodes, product), self.dropout, self.training))
+            layer = self._propagate(layers[-1], self.graph.nodes, product)
+            layers.append(dropout(layer, self.dropout, self.training))
         return [layer.index_select(0, rows).view(-1, self.table.shape[1]) for layer in layers]
 
     def layers(self, nodes: Tensor, predicted: Tensor | None = None) -> Tensor:

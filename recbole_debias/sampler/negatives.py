@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 
-from recbole_debias.kernels.draw import Urn, draw
+from recbole_debias.kernels.draw import SamplingTable, draw
 
 
 class NegativeSampler:
@@ -29,17 +29,18 @@ class NegativeSampler:
 
     def sample(self, count: int, margin_scale: float, device: torch.device) -> torch.Tensor:
         """`count` negatives for each training row. The seed comes from torch's generator."""
-        return draw(self.urn(margin_scale), self.train, self.train, count, int(torch.randint(2**62, ())), device)
+        seed = int(torch.randint(2**62, ()))
+        return draw(self.sampling_table(margin_scale), self.train, self.train, count, seed, device)
 
-    def urn(self, margin_scale: float) -> Urn:
+    def sampling_table(self, margin_scale: float) -> SamplingTable:
         margin = self.args["margin"] * margin_scale
         rule = {"margin": self._margin, "pnsm": self._pnsm}.get(self.args["distribution"])
         if rule is None:
-            return _whole_urn(self.order, self.edges)
+            return _table_of_all_items(self.order, self.edges)
         prefix_end, suffix_start, chance = rule(margin)
         has_none = (prefix_end == 0) & (suffix_start == len(self.order))
         suffix_start[has_none], chance[has_none] = 0, 0
-        return Urn(self.order, self.edges, prefix_end, suffix_start, chance)
+        return SamplingTable(self.order, self.edges, prefix_end, suffix_start, chance)
 
     def _sides(self, below: np.ndarray, above: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.searchsorted(self.sorted_counts, below, "left"), np.searchsorted(self.sorted_counts, above, "right")
@@ -65,18 +66,18 @@ class NegativeSampler:
         return np.where(chance > 0, prefix_end, 0), np.where(chance < 1, suffix_start, len(self.order)), chance
 
 
-def _whole_urn(order: np.ndarray, edges: np.ndarray) -> Urn:
+def _table_of_all_items(order: np.ndarray, edges: np.ndarray) -> SamplingTable:
     nothing = np.zeros(len(order) + 1, np.int64)
-    return Urn(order, edges, nothing, nothing, nothing.astype(float))
+    return SamplingTable(order, edges, nothing, nothing, nothing.astype(float))
 
 
 def sampled_candidates(
     targets: csr_array, hidden: csr_array, weights: np.ndarray, count: int, seed: Sequence[int]
 ) -> csr_array:
     """Each row's targets, with `count` other items for each, drawn with replacement as in RecBole."""
-    urn = _whole_urn(np.arange(1, len(weights), dtype=np.int32), np.r_[0.0, np.cumsum(weights[1:])])
+    table = _table_of_all_items(np.arange(1, len(weights), dtype=np.int32), np.r_[0.0, np.cumsum(weights[1:])])
     stream = int(np.random.default_rng(seed).integers(2**62))
-    negatives = draw(urn, targets, targets + hidden, count, stream, torch.device("cpu")).numpy().ravel()
+    negatives = draw(table, targets, targets + hidden, count, stream, torch.device("cpu")).numpy().ravel()
     drawn = csr_array((np.ones(len(negatives), np.float32), negatives, targets.indptr * count), shape=targets.shape)
     drawn.sum_duplicates()
     return targets + drawn

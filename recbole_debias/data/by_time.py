@@ -7,7 +7,7 @@ import pandas as pd
 
 from recbole_debias.config import Config
 from recbole_debias.data.cleaning import in_core
-from recbole_debias.data.feedback.standing import Timelines, codes, is_like, pair_numbers
+from recbole_debias.data.feedback.standing import Timelines, codes, is_like
 from recbole_debias.data.rows import PARTS, Part
 from recbole_debias.errors import InputError
 
@@ -41,24 +41,32 @@ def given_cuts(rule: Sequence[str | float], times: np.ndarray) -> list[float]:
     return cuts
 
 
-def cuts_by_shares(shares: Sequence[float], events: pd.DataFrame) -> list[float]:
+def can_be_cut(events: pd.DataFrame) -> bool:
+    """Whether the events have at least three different times."""
+    if "time" not in events:
+        return False
+    time = events["time"]
+    return bool(time.between(time.min(), time.max(), inclusive="neither").any())
+
+
+def cuts_by_shares(shares: Sequence[float], events: pd.DataFrame, timelines: Timelines) -> list[float]:
     """The times before which the given shares of the pairs were first liked. Rows of one time stay together."""
-    likes = events[events["liked"] & events["time"].notna()]
-    first_likes = likes["time"].groupby(pair_numbers(likes), sort=False).min()
-    return np.quantile(first_likes, np.cumsum(shares[:2]) / sum(shares), method="higher").tolist()
+    time = events["time"].to_numpy()[timelines.order]
+    time[~is_like(timelines.verdicts)] = np.nan
+    first_likes = np.fmin.reduceat(time, timelines.starts)
+    return np.nanquantile(first_likes, np.cumsum(shares[:2]) / sum(shares), method="higher").tolist()
 
 
-def pairs_by_period(events: pd.DataFrame, cuts: Sequence[float], config: Config) -> pd.DataFrame:
+def pairs_by_period(events: pd.DataFrame, timelines: Timelines, cuts: Sequence[float], config: Config) -> pd.DataFrame:
     """One row for each pair, sorted by user and item, with its `part` and its `LATEST` likes.
 
     A pair belongs to the first period at whose end it stood as a like. Count filters apply anew at each end, to what
     stood then. A row with no time is in no part, and only the model that is refit on all rows learns from it.
     """
-    timelines = Timelines(events, config["rm_dup_inter"])
     order, starts = timelines.order, timelines.starts
     time, liked = events["time"].to_numpy()[order], is_like(timelines.verdicts)
     is_dated = ~np.isnan(time)
-    table = events.take(order[starts])
+    table = events[["user", "item"]].take(order[starts]).reset_index(drop=True)
 
     latest, rating_row = np.full((len(starts), len(PARTS)), np.nan), starts.copy()
     part, was_liked = np.full(len(starts), Part.KNOWN, np.int8), np.zeros(len(starts), bool)
@@ -75,21 +83,25 @@ def pairs_by_period(events: pd.DataFrame, cuts: Sequence[float], config: Config)
         part[begins], rating_row[begins] = period, deciding[begins]
         was_liked |= is_liked
 
+    kept = np.isfinite(latest).any(1) | (~was_liked & timelines.says_something(deciding))
     first_like = np.minimum.reduceat(np.where(liked & is_dated, np.arange(len(time)), len(time)), starts)
     begun = order[np.where(was_liked & (first_like < len(time)), first_like, starts)]
-    table = table.assign(part=part, liked=part != Part.KNOWN, **dict(zip(LATEST, latest.T, strict=True)))
-    table["verdict"] = timelines.verdicts[deciding]
+    del time, first_like  # On a large file, memory peaks here.
+    columns = {name: table[name].array for name in table}
+    columns |= {"part": part, "liked": part != Part.KNOWN, "verdict": timelines.verdicts[deciding]}
+    columns |= dict(zip(LATEST, latest.T, strict=True))
     for name, row in {"time": begun, "turn": begun, "rating": order[rating_row]}.items():
         if name in events:
-            table[name] = events[name].to_numpy()[row]
-    return table[np.isfinite(latest).any(1) | (~was_liked & timelines.says_something(deciding))]
+            columns[name] = events[name].to_numpy()[row]
+    pairs = pd.DataFrame(columns, copy=False)
+    return pairs if kept.all() else pairs[kept]
 
 
 def returning_users(pairs: pd.DataFrame) -> int:
     """How many users have both a history and a like to find, in the held-out part that has fewer of them."""
     user, part = codes(pairs, "user"), pairs["part"].to_numpy()
-    counts = [
-        len(np.intersect1d(np.unique(user[part == later]), np.unique(user[pairs[LATEST[later - 1]].notna()])))
-        for later in (Part.VALID, Part.TEST)
-    ]
+    counts = []
+    for later in (Part.VALID, Part.TEST):
+        has_history = np.bincount(user, pairs[LATEST[later - 1]].notna()) > 0
+        counts.append(int(np.count_nonzero(np.bincount(user, part == later)[has_history])))
     return min(counts)

@@ -12,7 +12,7 @@ from recbole_debias.config import Config
 from recbole_debias.config.combinations import refuse_ignored
 from recbole_debias.data import by_time, cleaning
 from recbole_debias.data.cleaning import keep
-from recbole_debias.data.feedback.standing import codes
+from recbole_debias.data.feedback.standing import Timelines, codes
 from recbole_debias.data.parts import AUTO_SHARES, complete_parts, split_likes
 from recbole_debias.data.reading.titles import read_titles
 from recbole_debias.data.rows import PADDING, PARTS, Part, Rows
@@ -81,7 +81,7 @@ def _known_rows(events: pd.DataFrame, config: Config) -> np.ndarray | slice:
     if "part" in events:
         return (events["part"] == Part.TRAIN).to_numpy()
     split = config["eval_args"]["split"]
-    if split != "auto" and len(split.get("TS", [])) == 2 and "time" in events and events["time"].nunique() >= 3:
+    if split != "auto" and len(split.get("TS", [])) == 2 and by_time.can_be_cut(events):
         time = events["time"].to_numpy()
         return time < by_time.given_cuts(split["TS"], time)[0]
     return slice(None)
@@ -117,7 +117,8 @@ def _in_catalogue(pairs: pd.DataFrame, liked: np.ndarray) -> pd.DataFrame:
     user_likes, item_is_liked = (
         np.bincount(ids, liked)[ids] > 0 for ids in (codes(pairs, "user"), codes(pairs, "item"))
     )
-    return pairs[user_likes & item_is_liked]
+    kept = user_likes & item_is_liked
+    return pairs if kept.all() else pairs[kept]
 
 
 def _split_by_time(events: pd.DataFrame, config: Config) -> Rows | None:
@@ -126,7 +127,7 @@ def _split_by_time(events: pd.DataFrame, config: Config) -> Rows | None:
     is_asked = split != "auto"
     if is_asked and "TS" not in split:
         return None
-    if "time" not in events or events["time"].nunique() < 3:
+    if not by_time.can_be_cut(events):
         if is_asked:
             raise InputError(f"The split TS needs rows of at least three different times; {config.dataset} has none.")
         return None
@@ -134,8 +135,10 @@ def _split_by_time(events: pd.DataFrame, config: Config) -> Rows | None:
     undated = int(np.isnan(time).sum())
     if not is_asked and undated > _MOST_UNDATED * len(time):
         return None
-    cuts = by_time.given_cuts(rule, time) if len(rule) == 2 else by_time.cuts_by_shares(rule, events)
-    pairs = by_time.pairs_by_period(events, cuts, config)
+    timelines = Timelines(events, config["rm_dup_inter"])
+    cuts = by_time.given_cuts(rule, time) if len(rule) == 2 else by_time.cuts_by_shares(rule, events, timelines)
+    pairs = by_time.pairs_by_period(events, timelines, cuts, config)
+    del timelines
     if not is_asked and (returning := by_time.returning_users(pairs)) < _LEAST_RETURNING:
         message = "  Not split by time: a later part would have %d users with a history, and it takes %d."
         logger.info(message, returning, _LEAST_RETURNING)
@@ -150,7 +153,8 @@ def _split_by_time(events: pd.DataFrame, config: Config) -> Rows | None:
         )
     first, second = (by_time.time_as_text(cut, by_time.ticks_a_second(time)) for cut in cuts)
     method = f"TS {list(rule)} (by time: validation from {first}, test from {second})"
-    return replace(_to_rows(_in_catalogue(pairs, pairs[by_time.LATEST].notna().any(axis=1).to_numpy())), method=method)
+    pairs = _in_catalogue(pairs, np.any([pairs[name].notna() for name in by_time.LATEST], axis=0))
+    return replace(_to_rows(pairs), method=method)
 
 
 def _to_rows(frame: pd.DataFrame) -> Rows:
@@ -165,7 +169,7 @@ def _to_rows(frame: pd.DataFrame) -> Rows:
     if "turn" in frame:
         columns |= {"time": frame["turn"].to_numpy(np.float64), "given_time": columns["time"]}
     if by_time.LATEST[0] in frame:
-        columns["latest"] = np.ascontiguousarray(frame[by_time.LATEST])
+        columns["latest"] = np.column_stack([frame[name] for name in by_time.LATEST])
     return Rows(user=user, item=item, user_ids=user_ids, item_ids=item_ids, **columns)
 
 

@@ -103,8 +103,8 @@ def part_files(source: Source, folder: Path, given: Sequence[str] | None) -> dic
             part: [name for name in names if re.search(rf"(^|[./]){re.escape(word)}\.(inter|txt|csv|tsv)$", name)]
             for part, word in zip(parts, given, strict=True)
         }
-    for part, found in ({"train": [], "test": []} | files).items():
-        if not found:
+    for part in dict.fromkeys([*files, "train", "test"]):
+        if not (found := files.get(part)):
             word = given[list(files).index(part)] if given else part
             raise InputError(
                 f"There is no file for the {part} part in {source.path}, such as {source.name}.{word}.inter."

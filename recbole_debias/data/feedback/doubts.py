@@ -13,16 +13,28 @@ from recbole_debias.data.feedback.standing import codes
 from recbole_debias.data.reading.names import plain
 
 _HIGHEST_STARS = 10
+_HIGHEST_QUANTITY = 10_000
 
 
 def may_be_feedback(name: str, numbers: np.ndarray) -> bool:
-    """By its name, or by holding only numbers that fit a scale of up to 10, or of 100."""
+    """By its name, or by holding numbers that fit a scale of ratings, or that look like quantities with returns."""
     if role_of(name) in (Role.ENGAGEMENT, Role.GRADE, Role.LABEL, Role.OPINION) or plain(name) == "duration":
         return True
     given = numbers[~np.isnan(numbers)]
     if role_of(name) is not None or not len(given):
         return False
-    return bool(np.abs(given).max() <= _HIGHEST_STARS or (given.min() >= 0 and 80 <= given.max() <= 100))
+    fits_scale = np.abs(given).max() <= _HIGHEST_STARS or (given.min() >= 0 and 80 <= given.max() <= 100)
+    return bool(fits_scale or _has_some_negatives(given))
+
+
+def may_be_quantity(name: str, head: np.ndarray) -> bool:
+    """Returns are rare, so the first rows need not show one."""
+    return role_of(name) is None and bool(((head % 1 == 0) & (np.abs(head) < _HIGHEST_QUANTITY)).all())
+
+
+def _has_some_negatives(numbers: np.ndarray) -> bool:
+    """As returns among purchases do."""
+    return 0 < (numbers < 0).sum() < (numbers > 0).sum() and (numbers % 1 == 0).all()
 
 
 def refuse_doubtful(events: pd.DataFrame, columns: Mapping[str, np.ndarray], config: Config) -> None:
@@ -40,6 +52,8 @@ def refuse_doubtful(events: pd.DataFrame, columns: Mapping[str, np.ndarray], con
             readings[flag("RATING_FIELD", name)] = "takes it for a rating, with likes from 4 of 5, 8 of 10 and so on"
         above_least = numbers[numbers > numbers.min()]
         least = number(np.quantile(above_least, 0.5, method="lower"))
+        if _has_some_negatives(numbers):
+            least = number(numbers[numbers > 0].min())
         readings[flag("threshold", {name: least})] = (
             f"or another number from {numbers.min():g} to {numbers.max():g}, sets the least value of a like"
         )

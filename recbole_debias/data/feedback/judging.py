@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from recbole_debias.config import Config
 from recbole_debias.data.feedback import doubts, kinds, ratings
-from recbole_debias.data.feedback.flags import flag
+from recbole_debias.data.feedback.flags import flag, ignoring
 from recbole_debias.data.feedback.rules import ANSWERS, STATUS_NAMES, YES_AND_NO, Role, Verdict, role_of
 from recbole_debias.data.reading import values
 from recbole_debias.data.reading.names import names_rating, plain, words
 from recbole_debias.errors import InputError
 
-_AMOUNTS = (Role.QUANTITY, Role.MONEY, Role.WEIGHT)
+_AMOUNTS = (Role.QUANTITY, Role.MONEY, Role.PRICE, Role.WEIGHT)
 _MOST_ANSWERS = 12
 
 
@@ -30,7 +30,10 @@ def worth_reading(heads: Mapping[str, pa.ChunkedArray], config: Config) -> list[
     """The columns that may hold feedback, going by their names and their first rows."""
 
     def is_worth(name: str, head: pa.ChunkedArray) -> bool:
-        if (role := role_of(name)) not in (None, Role.CONTEXT):
+        role = role_of(name)
+        if role is Role.PRICE and any(role_of(other) is Role.QUANTITY for other in heads):
+            return False
+        if role not in (None, Role.CONTEXT):
             return True
         if STATUS_NAMES.fullmatch(words(name)):
             return True
@@ -39,7 +42,7 @@ def worth_reading(heads: Mapping[str, pa.ChunkedArray], config: Config) -> list[
         numbers = _as_numbers(head)
         if numbers is None:
             return kinds.has_known_kind(head, config)
-        return doubts.may_be_feedback(name, numbers)
+        return doubts.may_be_feedback(name, numbers) or doubts.may_be_quantity(name, numbers)
 
     return [] if config["threshold"] is None else [name for name, head in heads.items() if is_worth(name, head)]
 
@@ -75,7 +78,7 @@ def _as_numbers(cells: pa.ChunkedArray) -> np.ndarray | None:
     if (floats := values.as_floats(cells)) is not None:
         return floats
     texts, places = values.distinct_text(cells)
-    numbers = values.parse_numbers(texts.str.removesuffix("%"))
+    numbers = values.parse_numbers(texts.str.removesuffix("%")).astype(float)
     if (is_word := numbers.isna() & texts.notna()).sum() > 2 * len(ANSWERS):
         return None
     numbers[is_word] = [ANSWERS.get(words(text) or text, np.nan) for text in texts[is_word]]
@@ -169,12 +172,12 @@ class _Judge:
         unexplained = {}
         for name, cells in others.items():
             role = roles[name]
-            if role is Role.EVENT and not self.has_one_rule:
+            if self._is_kinds(name, role, cells):
                 self.read_kinds(name, cells)
             elif (numbers := _as_numbers(cells)) is None:
                 if role is Role.QUANTITY:
-                    values.numbers(cells, name)  # Names the cell that hides whether a row is a return.
-                if kinds.holds_kinds(name, cells, self.config) or self._is_worded_answer(role, cells):
+                    self._refuse_quantities(name, cells)
+                if self._is_worded_answer(role, cells):
                     self.read_kinds(name, cells)
             elif plain(name) in filtered:
                 self.has_labels |= role not in _AMOUNTS  # The user's filter has judged this column.
@@ -186,12 +189,28 @@ class _Judge:
                 self._read_answers(name, numbers, role)
             elif role in YES_AND_NO and _is_yes_or_no(numbers) and not self.has_one_rule:
                 self._read_answers(name, numbers, Role.DEED if role is Role.OPINION and is_log else role)
+            elif role is Role.GRADE and _is_yes_or_no(numbers) and self.config["RATING_FIELD"] and not self.stated:
+                self._read_answers(name, numbers, Role.LABEL)
             else:
                 unexplained[name] = numbers
         if not (self.stated or self.has_labels or self.is_history):
             if any((verdicts > Verdict.VIEW).any() for verdicts in self.of_kinds):
                 unexplained = {name: one for name, one in unexplained.items() if roles[name] is Role.GRADE}
             doubts.refuse_doubtful(self.events, unexplained, self.config)
+
+    def _is_kinds(self, name: str, role: Role | None, cells: pa.ChunkedArray) -> bool:
+        if role is Role.EVENT and not self.has_one_rule:
+            return True
+        return (
+            role not in YES_AND_NO and values.as_floats(cells) is None and kinds.holds_kinds(name, cells, self.config)
+        )
+
+    def _refuse_quantities(self, name: str, cells: pa.ChunkedArray) -> None:
+        """A cell that is no number may hide a return."""
+        try:
+            values.numbers(cells, name)
+        except InputError as error:
+            raise InputError(f"{error} Correct it, or give {ignoring([name], self.config)}.") from None
 
     def _is_worded_answer(self, role: Role | None, cells: pa.ChunkedArray) -> bool:
         """A label or a grade in words that no rule knows, such as ja and nein, or good and bad."""
@@ -227,6 +246,11 @@ class _Judge:
             self._note_amounts(name, Role.WEIGHT, weights, "are dislikes")
         role = next((role for role in (Role.QUANTITY, Role.MONEY) if role in self.amounts), None)
         if role is None:
+            if Role.PRICE in self.amounts:  # It does not say how much was returned.
+                name, prices = self.amounts[Role.PRICE]
+                if (prices < 0).any():
+                    verdict[prices < 0] = Verdict.RETURN
+                    self._note_amounts(name, Role.PRICE, prices, "are returns")
             return verdict
         name, amounts = self.amounts[role]
         if not self.of_kinds:

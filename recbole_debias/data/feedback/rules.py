@@ -34,6 +34,7 @@ class Role(Enum):
     OBJECTION = "dislike or return"
     QUANTITY = "quantity"
     MONEY = "amount"
+    PRICE = "price"
     WEIGHT = "weight"
     ENGAGEMENT = "engagement"  # More is better, but only the user can say how much makes a like.
     GRADE = "grade"  # Perhaps a rating.
@@ -78,9 +79,10 @@ _COLUMN_NAMES = {
         "hated?|disliked?|thumbs? ?down|down ?voted?|not ?interested|hide|hidden|return(?:ed)?|refund(?:ed)?|"
         "cancel(?:l?ed|lation)?|removed|deleted"
     ),
-    Role.QUANTITY: r"(?:(?:order|item|product|net|sales?|line|purchased?|total) ?)?(?:quantity|qty|units)"
-    r"(?: ?(?:sold|ordered|purchased|bought))?|menge|cantidad|quantit[eéà]|quantidade",
+    Role.QUANTITY: r"(?!.*(?:return|refund|cancel|stock|avail|invent|hand|pack|min|max|price|unit of))"
+    r"(?:.*(?:quantit|qty|\bunits\b).*|(?:n|num|number of) (?:items|products)|item count|menge|anzahl|cantidad)",
     Role.MONEY: r"(?:(?:order|net|sales?|line|total|purchase|transaction) ?)?(?:amount|amt|total|revenue|sales|spend)",
+    Role.PRICE: r"(?:(?:unit|item|product|sales?|total) ?)?price",
     Role.WEIGHT: r"(?:(?:event|interaction|edge) ?)?(?:weight|strength|confidence)|"
     r"(?:(?:play|listen|click|purchase) ?)?(?:count|cnt)|plays|listens|clicks|purchases",
     Role.ENGAGEMENT: rf"(?:.* )?(?:{_WATCHING} ?{_MEASURE}|{_MEASURE} ?{_WATCHING}|progress|completion|dwell|"
@@ -93,14 +95,15 @@ _COLUMN_NAMES = {
     r"position|pos|rank|slot|page|tab|step|order|seq|sequence|session|tax|fee|shipping|promo|"
     r"promotion|coupon|age|gender|sex|size|cat|genre|brand|department|store|channel|device|platform|mobile|os|"
     r"browser|source|region|country|city|zip|lat|latitude|lon|lng|longitude|group|segment|tier|variant|version|rand|"
-    r"random|verified|reordered|helpful|useful|gift|member|premium|new)\b.*",
+    r"random|verified|reordered|helpful|useful|"
+    r"comment|comments|text|summary|title|name|description|tag|tags|query|stock|gift|member|premium|new)\b.*",
 }
 
 _NOT = r"\b(?:not?|non|never) ?"
 # Any word of a kind of event may match, and the first match holds.
 _EVENT_KINDS = [
     (Verdict.RETURN, r"\b(?:return(?:s|ed)?\b(?! visit)|refund|cancel|charge ?back|void|credit note)"),
-    (Verdict.DISLIKE, rf"{_NOT}(?:interest|like|recommend|for me)|\b(?:remov|delet|dis ?lik|hate|hid(?:e|den)\b)"),
+    (Verdict.DISLIKE, rf"{_NOT}(?:interest|like|recommend|for me)|\b(?:remov|delet|undo|dis ?lik|hate|hid(?:e|den)\b)"),
     (Verdict.DISLIKE, r"\bun ?(?:lik|fav|sav|follow|subscrib|bookmark|install|star|wish|cart|pin)|cart ?remov"),
     (Verdict.DISLIKE, r"thumbs? ?down|\b(?:down(?: ?vot[a-z]*)?|negative|block(?:ed)?|report(?:ed)?|swipe left)\b|👎"),
     (Verdict.DISLIKE, r"\b(?:reject|dismiss)"),

@@ -64,6 +64,7 @@ STORIES = [
     ("amount", [[9.9], [0.1, 0.2, -0.3], [0]], [0, 2]),
     ("event,quantity", [[("purchase", 2), ("return", 1)], [("cart", 2), ("purchase", 2), ("return", 2)]], [0]),
     ("quantity,returned", [[(1, "N")], [(1, "Y")]], [0]),
+    ("Total", [["$5.00"], ["$5.00", "($5.00)"], ["5 €", "5-"]], [0]),
     ("qty_shipped", [[20], [20, -20]], [0]),
     ("price", [[20], [20, -20], [0]], [0, 2]),
     ("reaction", [["like"], ["dislike"], ["like", "dislike"]], [0]),
@@ -124,6 +125,11 @@ def test_several_readings_stop_the_run_and_each_flag_works(column, values, named
     message, offered = readings(events)
     assert f"'{column}'" in message and named in message
     assert [liked_stories(events, **settings) for settings in offered] == liked_by_reading
+
+
+def test_an_amount_that_cannot_be_read_does_not_hide_a_return():
+    with pytest.raises(InputError, match="amount column holds.*--ignore_columns"):
+        rows_of(log(["CHF 5"], ["CHF 5", "CHF -5"], columns="amount"))
 
 
 def test_a_number_that_describes_the_item_is_no_feedback(clicks):

@@ -17,6 +17,7 @@ from recbole_debias.errors import InputError
 
 _AMOUNTS = (Role.QUANTITY, Role.MONEY, Role.PRICE, Role.WEIGHT)
 _MOST_ANSWERS = 12
+_NEGATIVE = r"\D{0,4}[-(\u2212]\D{0,4}\d"
 
 
 @dataclass
@@ -78,7 +79,7 @@ def _as_numbers(cells: pa.ChunkedArray) -> np.ndarray | None:
     if (floats := values.as_floats(cells)) is not None:
         return floats
     texts, places = values.distinct_text(cells)
-    numbers = values.parse_numbers(texts.str.removesuffix("%")).astype(float)
+    numbers = values.parse_numbers(texts.str.replace(r"\s*[%$€£¥]\s*", "", regex=True)).astype(float)
     if (is_word := numbers.isna() & texts.notna()).sum() > 2 * len(ANSWERS):
         return None
     numbers[is_word] = [ANSWERS.get(words(text) or text, np.nan) for text in texts[is_word]]
@@ -175,8 +176,8 @@ class _Judge:
             if self._is_kinds(name, role, cells):
                 self.read_kinds(name, cells)
             elif (numbers := _as_numbers(cells)) is None:
-                if role is Role.QUANTITY:
-                    self._refuse_quantities(name, cells)
+                if role in _AMOUNTS:
+                    self._refuse_hidden_returns(name, role, cells)
                 if self._is_worded_answer(role, cells):
                     self.read_kinds(name, cells)
             elif plain(name) in filtered:
@@ -205,8 +206,10 @@ class _Judge:
             role not in YES_AND_NO and values.as_floats(cells) is None and kinds.holds_kinds(name, cells, self.config)
         )
 
-    def _refuse_quantities(self, name: str, cells: pa.ChunkedArray) -> None:
-        """A cell that is no number may hide a return."""
+    def _refuse_hidden_returns(self, name: str, role: Role, cells: pa.ChunkedArray) -> None:
+        """Amounts that are not all numbers can be left unused only if none looks negative."""
+        if role is not Role.QUANTITY and not values.distinct_text(cells)[0].dropna().str.match(_NEGATIVE).any():
+            return
         try:
             values.numbers(cells, name)
         except InputError as error:

@@ -15,7 +15,8 @@ _DATE = (
     rf"\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})"
     r"(?:[ T,]+\d\d?:\d\d.*)?"
 )
-_NUMBER_FOR_A_DATE = r"1\d{9}(?:\d{3}){0,3}(?:\.\d+)?|(?:19|20)\d\d[01]\d[0-3]\d"  # Since 1970, or as 20240331.
+# Seconds or less since 1970, a date written as 20240331, or Excel's days since 1900.
+_NUMBER_FOR_A_DATE = r"(?:1\d{9}(?:\d{3}){0,3}|(?:19|20)\d\d[01]\d[0-3]\d|(?:3[6-9]|4\d)\d{3})(?:\.\d+)?"
 _SAYS_TIME = re.compile(r"time|date|epoch|\b(ts|dt|dat|day|at|on|when|created)\b")
 # These date a user or an item, and not what the one did with the other.
 _OF_SOMETHING_ELSE = re.compile(

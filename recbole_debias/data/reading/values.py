@@ -50,6 +50,7 @@ def as_floats(column: pa.ChunkedArray) -> np.ndarray | None:
 
 def parse_numbers(cells: pd.Series) -> pd.Series:
     cells = cells.str.replace("\u2212", "-")  # The typesetter's minus.
+    cells = cells.str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", regex=True)  # Accountants' (2) and 2-.
     # A comma before exactly three digits may group thousands, so only other commas are taken for decimal ones.
     return pd.to_numeric(cells.str.replace(r"^([-+]?\d*),(\d{1,2}|\d{4,})$", r"\1.\2", regex=True), errors="coerce")
 

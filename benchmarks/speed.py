@@ -13,7 +13,7 @@ from typing import Any
 from generated import write_clicks
 from jobs import Job, Jobs
 
-from recbole_debias.config.files import read_settings, shipped
+from recbole_debias.settings.files import read_settings, shipped
 
 SECTIONS = "epochs,threads,main,tasks,scaling,peers,sequences,models"
 STOCK_EPOCH = """
@@ -50,7 +50,7 @@ x = torch.randn(2048, 2048)
 print(sorted(timeit.repeat(lambda: x @ x, number=1, repeat=9))[4])
 """
 PEERS = ["implicit BPR", "implicit ALS", "EASE", "BPR", "LightGCN"]
-OURS: dict[str, dict[str, Any]] = {"DTDN": {}, "DTDN, -c quick": read_settings(shipped("experiment")["quick"])}
+OURS: dict[str, dict[str, Any]] = {"DTDN": {}, "DTDN, -c quick": read_settings(shipped("settings")["quick"])}
 
 
 def usual_epoch(result: dict[str, Any]) -> float:

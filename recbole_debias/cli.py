@@ -36,7 +36,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     def config_files(command: argparse.ArgumentParser) -> None:
         command.add_argument(
             "-c", "--config_files", nargs="+", action="extend", default=[], metavar="FILE",
-            help="YAML settings, or the name of a shipped experiment; later ones win",
+            help="YAML settings, or the name of a shipped file; later ones win",
         )  # fmt: skip
 
     run = command("run", "Train a model, test it and keep it in a run folder.")

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
-from recbole_debias.config import Config, layers
+from recbole_debias.config import Config
 from recbole_debias.config.config import Data, Files, given_settings
 from recbole_debias.data import Dataset, data_preparation
 from recbole_debias.data.prepare import log_split, prepare_rows
@@ -15,6 +15,7 @@ from recbole_debias.data.rows import Rows
 from recbole_debias.evaluator.conclusion import conclusion
 from recbole_debias.evaluator.outcome import Outcome
 from recbole_debias.evaluator.references import References, measure_references
+from recbole_debias.settings import layers
 from recbole_debias.storage import locked
 from recbole_debias.terminal import logging_to_file, logging_to_screen
 from recbole_debias.trainer import Trainer, build_trainer

@@ -7,8 +7,8 @@ import pandas as pd
 import torch
 
 from recbole_debias.config import Config
-from recbole_debias.config.files import shipped
 from recbole_debias.data import Dataset, data_preparation
+from recbole_debias.settings.files import shipped
 from recbole_debias.trainer import build_trainer
 
 QUICK = {"threads": 1, "use_gpu": False, "refit": False, "references": False}

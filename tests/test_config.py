@@ -10,7 +10,7 @@ from helpers import INTERVENED, QUICK, ROOT
 import recbole_debias
 from recbole_debias import InputError
 from recbole_debias.config import Config
-from recbole_debias.config.files import RECBOLE, shipped
+from recbole_debias.settings.files import RECBOLE, shipped
 
 
 def test_precedence():
@@ -99,7 +99,7 @@ def test_settings_rebuild_the_same_config(model):
     assert Config(model, config_dict=settings).settings == settings
 
 
-@pytest.mark.parametrize("name", [name for name in shipped("experiment") if name.startswith("paper-")])
+@pytest.mark.parametrize("name", [name for name in shipped("settings") if name.startswith("paper-")])
 def test_the_papers_settings_are_valid(name, caplog):
     assert Config(config_file_list=[name])["model"].lower() in name
     assert not caplog.text

@@ -11,9 +11,9 @@ from recbole_debias import InputError
 from recbole_debias.data.rows import Part
 from recbole_debias.data.splits import last_event_cut
 from recbole_debias.kernels.dropout import dropout
-from recbole_debias.model.dcrec import conformity_weights, kl_term, last_items
-from recbole_debias.model.item_graphs import ItemGraph, co_interaction_graph, transition_graph
-from recbole_debias.model.losses import info_nce
+from recbole_debias.model.methods.dcrec import conformity_weights, kl_term, last_items
+from recbole_debias.model.parts.item_graphs import ItemGraph, co_interaction_graph, transition_graph
+from recbole_debias.model.parts.losses import info_nce
 
 
 def test_worked_values():
@@ -52,7 +52,7 @@ def test_the_transition_graph_holds_training_events_only(large):
 
 def test_the_co_interaction_graph_holds_training_events_only(large, monkeypatch):
     rows, sequences = large
-    monkeypatch.setattr("recbole_debias.model.item_graphs._CELLS_A_BLOCK", 2**16)
+    monkeypatch.setattr("recbole_debias.model.parts.item_graphs._CELLS_A_BLOCK", 2**16)
     by_user = np.array([np.isin(np.arange(rows.shape[1]), sequence) for sequence in sequences], float)
     units = by_user / np.maximum(np.linalg.norm(by_user, axis=0), 1)
     cosine = units.T @ units

@@ -15,8 +15,7 @@ from scipy.sparse import csr_array
 
 import recbole_debias
 from recbole_debias import InputError
-from recbole_debias.config import Config, layers
-from recbole_debias.config.files import shipped
+from recbole_debias.config import Config
 from recbole_debias.data.queries import Queries
 from recbole_debias.data.rows import Rows
 from recbole_debias.evaluator.accuracy import Accuracy
@@ -27,6 +26,8 @@ from recbole_debias.ranking.curve import Curve, Point, trace_curve
 from recbole_debias.ranking.dial import Setting, unpriced_dial
 from recbole_debias.ranking.likelihood import fit_setting
 from recbole_debias.ranking.prices import work_out
+from recbole_debias.settings import layers
+from recbole_debias.settings.files import shipped
 from recbole_debias.trainer import Trainer
 
 
@@ -208,7 +209,7 @@ def test_the_prior_is_used_only_where_validation_wants_it(dial, monkeypatch):
 
     assert "prior_weight" in choices(epochs=1, learning_rate=1e-9)
     monkeypatch.setattr(
-        "recbole_debias.model.item_links.DenseLinks.scores",
+        "recbole_debias.model.parts.item_links.DenseLinks.scores",
         lambda self, histories: torch.randn(histories.shape, generator=torch.Generator().manual_seed(0)),
     )
     assert "prior_weight" not in choices(epochs=3, prior_weight=0.1)
@@ -252,8 +253,8 @@ def test_a_comparison_gives_the_dial_to_all_or_to_none(clicks):
 
     assert dials(models="Vanilla,DTDN,BPR") == {True}
     assert dials(models="Vanilla,DTDN,PopEASE", dial=False) == {False}
-    for name in shipped("experiment").keys() - {"quick"}:
-        assert (dials(name) if not name.startswith("paper-") else {Config(None, clicks, name)["dial"]}) == {False}
+    assert set().union(*map(dials, shipped("experiment"))) == {False}
+    assert not any(Config(None, clicks, name)["dial"] for name in shipped("settings") if name.startswith("paper-"))
     Path("mixed.yaml").write_text("runs: {a: {model: DTDN}, b: {model: Vanilla, dial: false}}")
     with pytest.raises(InputError, match="sets 'dial'"):
         dials("mixed.yaml")

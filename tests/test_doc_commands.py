@@ -8,7 +8,7 @@ import pytest
 from helpers import ROOT, planted, walks, write_parts
 
 import recbole_debias
-from recbole_debias.config.files import shipped
+from recbole_debias.settings.files import shipped
 
 COMMAND = re.compile(r"(?:^|&& )(?:recbole-debias|python run_recbole_debias\.py) (.*)", re.MULTILINE)
 TRAINS = ("run", "compare", "tune")
@@ -57,12 +57,14 @@ def test_the_python_example_runs():
     assert set(names["lists"]["source"]) == {"model", "history"}
 
 
-@pytest.mark.parametrize("name", sorted(shipped("experiment").keys() - {"all-methods", "leading-methods", "quick"}))
+@pytest.mark.parametrize("name", [name for name in shipped("settings") if name.startswith("paper-")])
+def test_a_papers_settings_run(name):
+    result = recbole_debias.run(None, "ml-10m", name, epochs=1, saved=False)
+    assert name.startswith(f"paper-{result['model'].lower()}")
+
+
+@pytest.mark.parametrize("name", sorted(shipped("experiment").keys() - {"all-methods", "leading-methods"}))
 def test_a_shipped_experiment_runs(name):
     """Those that are left out are among the pages' commands."""
-    if name.startswith("paper-"):
-        result = recbole_debias.run(None, "ml-10m", name, epochs=1, saved=False)
-        assert name.startswith(f"paper-{result['model'].lower()}")
-    else:
-        summary = recbole_debias.compare(experiment=name, epochs=1)
-        assert set(summary["status"]) == {"finished"}, summary["error"].dropna().tolist()
+    summary = recbole_debias.compare(experiment=name, epochs=1)
+    assert set(summary["status"]) == {"finished"}, summary["error"].dropna().tolist()

@@ -1,5 +1,6 @@
 """The manual says what the code does."""
 
+import configparser
 import json
 import os
 import re
@@ -8,9 +9,10 @@ import pytest
 from helpers import ROOT
 from recbole.utils import get_model
 
-from recbole_debias.config import Config, schema
-from recbole_debias.config.files import shipped
+from recbole_debias.config import Config
 from recbole_debias.model.embedding import EmbeddingSettings
+from recbole_debias.settings import schema
+from recbole_debias.settings.files import shipped
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 INTRODUCTION = """# Settings
@@ -80,4 +82,14 @@ def test_the_settings_page_is_current():
 def test_links_and_experiment_names_exist(page):
     text = page.read_text("utf-8")
     assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
-    assert set(re.findall(r"(?:--experiment=|-c )([a-z]+-[a-z-]+)", text)) <= shipped("experiment").keys()
+    assert set(re.findall(r"(?:--experiment=|-c )([a-z]+-[a-z-]+)", text)) <= {
+        *shipped("experiment"),
+        *shipped("settings"),
+    }
+
+
+def test_a_wheel_holds_every_package():
+    listed = configparser.ConfigParser()
+    listed.read(ROOT / "setup.cfg")
+    folders = [path.parent.relative_to(ROOT) for path in ROOT.glob("recbole_debias/**/__init__.py")]
+    assert {".".join(folder.parts) for folder in folders} <= set(listed["options"]["packages"].split())

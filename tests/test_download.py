@@ -11,7 +11,7 @@ from helpers import rows_of
 
 from recbole_debias import InputError
 from recbole_debias.config import Config
-from recbole_debias.config.files import RECBOLE, read_settings, shipped
+from recbole_debias.settings.files import RECBOLE, read_settings, shipped
 
 
 def archive(name="x/x.inter"):

@@ -16,9 +16,7 @@ from helpers import walks, write_parts
 
 import recbole_debias
 from recbole_debias import InputError
-from recbole_debias.config import Config, layers
-from recbole_debias.config.files import shipped
-from recbole_debias.config.spaces import read_space
+from recbole_debias.config import Config
 from recbole_debias.data.prepare import prepare_rows
 from recbole_debias.data.rows import Part
 from recbole_debias.experiment import comparison, workers
@@ -30,6 +28,9 @@ from recbole_debias.reporting.findings import gather
 from recbole_debias.reporting.latex import to_latex
 from recbole_debias.reporting.statistics import holm, paired_p
 from recbole_debias.reporting.verdict import verdict
+from recbole_debias.settings import layers
+from recbole_debias.settings.files import shipped
+from recbole_debias.settings.spaces import read_space
 from recbole_debias.trainer.study_folder import StudyFolder
 
 SMALL = {"epochs": 3, "use_gpu": False, "embedding_size": 16}
@@ -61,7 +62,7 @@ def test_ray_listens_on_loopback_only():
     assert {host.removeprefix("::ffff:") for host in hosts} <= {"127.0.0.1", "::1"}
 
 
-@pytest.mark.parametrize("name", [name for name in shipped("experiment") if not name.startswith(("paper-", "quick"))])
+@pytest.mark.parametrize("name", shipped("experiment"))
 def test_shipped_experiments_are_valid(name):
     plan = read_experiment(name, {})
     table = variants(plan, None, layers.normalise(plan["settings"]))
@@ -120,7 +121,7 @@ def test_a_comparison_and_its_page(command, clicks):
     assert results["p"].notna().sum() == 2
     assert not re.search(r"<[bi]>|(src|href)=\"(?!data:)", page)
     assert "&lt;b&gt;$x_{" in page
-    assert page.count("<img") == len(list(Path("c/figures").glob("*.png"))) == 7
+    assert page.count("<img") == len(list(Path("c/figures").glob("*.png"))) == 8
     assert r"\<b\>" in Path("c/tables/results.md").read_text()
     assert r"\$\textbackslash" in Path("c/tables/results.tex").read_text()
 

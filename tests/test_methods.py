@@ -12,9 +12,9 @@ from torch.testing import assert_close
 from worked import TRAIN, l, scores, terms, tiny
 
 from recbole_debias import InputError
-from recbole_debias.model.dice import distance_correlation
 from recbole_debias.model.embedding import Batch
-from recbole_debias.model.ips import item_weights
+from recbole_debias.model.methods.dice import distance_correlation
+from recbole_debias.model.methods.ips import item_weights
 
 
 def test_bpr():
@@ -212,7 +212,7 @@ def test_macr_tries_every_c_at_first_and_on_small_data_and_otherwise_climbs(monk
 
     model.epoch = 1
     assert choose(1) == (1, [0, 1, 2, 3, 4, 5, 9])
-    monkeypatch.setattr("recbole_debias.model.macr._LARGE", 0)
+    monkeypatch.setattr("recbole_debias.model.methods.macr._LARGE", 0)
     model.epoch = 0
     assert choose(1) == (1, [0, 1, 2, 3, 4, 5, 9])
     model.epoch = 1

@@ -149,8 +149,8 @@ def test_the_folder_is_synced_after_the_rename(monkeypatch):
 
 
 def test_inputs_may_lie_under_the_home_folder(folder, monkeypatch):
-    from recbole_debias.config.spaces import read_space
     from recbole_debias.experiment.plan import read_experiment
+    from recbole_debias.settings.spaces import read_space
 
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(Path.cwd()))

@@ -15,7 +15,7 @@ from helpers import QUICK, ROOT, same_weights, walks, write_parts
 
 import recbole_debias
 from recbole_debias import InputError
-from recbole_debias.model.vanilla import Vanilla
+from recbole_debias.model.methods.vanilla import Vanilla
 from recbole_debias.storage import locked, read_tensors
 from recbole_debias.trainer import Trainer
 

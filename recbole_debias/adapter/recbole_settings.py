@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from recbole_debias.config.layers import recbole_defaults
 from recbole_debias.errors import InputError
+from recbole_debias.settings.layers import recbole_defaults
 
 # These cannot change a result here: columns are read when needed, and ranking sizes its own batches.
 _WITHOUT_EFFECT = {

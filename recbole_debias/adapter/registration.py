@@ -12,7 +12,7 @@ from recbole_debias.adapter import libraries, stand_ins
 def register() -> None:
     """Make our models, trainer, data set, sampler and metrics known to RecBole. Safe to call again."""
     libraries.apply()
-    importlib.import_module("recbole_debias.hyper_tuning").repair()
+    importlib.import_module("recbole_debias.adapter.hyper_tuning").repair()
     _register_models()
     _register_metrics()
     _register_config()
@@ -25,12 +25,12 @@ def _register_models() -> None:
     import recbole.data.dataset
     import recbole.trainer
 
-    from recbole_debias.config.files import shipped
     from recbole_debias.data import Dataset
+    from recbole_debias.settings.files import shipped
     from recbole_debias.trainer import Trainer
 
     for name in shipped("model"):
-        module = importlib.import_module(f"recbole_debias.model.{name.lower()}")
+        module = importlib.import_module(f"recbole_debias.model.methods.{name.lower()}")
         # `get_model` tries this package first, whatever the kind, so it need not import RecBole's own models.
         sys.modules[f"recbole.model.general_recommender.{name.lower()}"] = module
         setattr(recbole.trainer, f"{name}Trainer", Trainer)

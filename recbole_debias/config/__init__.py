@@ -1,4 +1,4 @@
-"""Settings: layered, checked, and handed to RecBole as its own `Config`."""
+"""RecBole's `Config`, made from checked settings. Recbole-Debias's users import it from here."""
 
 from recbole_debias.config.config import Config
 

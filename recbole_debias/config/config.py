@@ -17,13 +17,13 @@ from recbole.utils import EvaluatorType, InputType, ModelType, get_model
 import recbole_debias
 from recbole_debias.adapter import recbole_settings
 from recbole_debias.adapter.stock_models import find_model, is_stock
-from recbole_debias.config import layers
-from recbole_debias.config.checking import check, check_metrics
 from recbole_debias.config.combinations import refuse_impossible
-from recbole_debias.config.files import PROPERTIES, RECBOLE, read_settings, shipped
-from recbole_debias.config.schema import Settings, Text
-from recbole_debias.config.source import Source, locate
 from recbole_debias.errors import InputError, nearest
+from recbole_debias.settings import layers
+from recbole_debias.settings.checking import check, check_metrics
+from recbole_debias.settings.files import PROPERTIES, RECBOLE, read_settings, shipped
+from recbole_debias.settings.schema import Settings, Text
+from recbole_debias.settings.source import Source, locate
 
 logger = logging.getLogger(__name__)
 
@@ -45,11 +45,11 @@ def is_own_model(name: object) -> bool:
 
 
 def _read_files(config_file_list: Files) -> dict[str, dict[str, Any]]:
-    """The settings of each file, by its name as given. A file may be the name of a shipped experiment."""
+    """The settings of each file, by its name as given. A file may be the name of a shipped one."""
     files = [config_file_list] if isinstance(config_file_list, str | os.PathLike) else config_file_list or []
     by_name: dict[str, dict[str, Any]] = {}
     for name in [os.fspath(file) for file in files]:
-        path = name if os.path.exists(name) else shipped("experiment").get(name, name)
+        path = name if os.path.exists(name) else shipped("settings").get(name, name)
         by_name.pop(name, None)  # A file that is given twice counts at its later place.
         by_name[name] = layers.normalise(read_settings(path))
     return by_name
@@ -80,7 +80,10 @@ class Config(RecBoleConfig):
     """`settings` holds the checked, plain values that rebuild this object; indexing also gives RecBole's own keys.
 
     `config[key] = value` gives the config that would have been built with that value in `config_dict`.
+    Our own code reads `typed`, where a misspelt setting is an error and not `None`.
     """
+
+    typed: Settings
 
     def __init__(
         self,
@@ -137,7 +140,13 @@ class Config(RecBoleConfig):
         if not self.settings["dial"]:
             self.settings["accuracy_budget"] = 0.0
         self.final_config_dict = layers.merge(layers.recbole_defaults(), self.settings, self._derived()) | self.notes
+        worked_out = ("split_seed", "refit", "checkpoint_dir", "output", "item_file")
+        self.typed = schema.model_validate(self.settings | {key: self[key] for key in worked_out})
         refuse_impossible(self)
+
+    @property
+    def device(self) -> torch.device:
+        return self["device"]
 
     @property
     def is_sequential(self) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from typing import Any, Literal
 
 from recbole_debias.config.config import Config
-from recbole_debias.config.schema import DataSettings, RecipeSettings, TrainingSettings
 from recbole_debias.errors import InputError
+from recbole_debias.settings.schema import DataSettings, RecipeSettings, TrainingSettings
 
 Reader = Literal["data set", "loader", "model", "trainer"]
 

@@ -9,10 +9,10 @@ import zipfile
 import zlib
 from pathlib import Path, PurePosixPath
 
-from recbole_debias.config.files import RECBOLE, read_settings
-from recbole_debias.config.source import Source
 from recbole_debias.data.reading.unpacking import check_zip
 from recbole_debias.errors import InputError, nearest
+from recbole_debias.settings.files import RECBOLE, read_settings
+from recbole_debias.settings.source import Source
 from recbole_debias.terminal import progress
 
 logger = logging.getLogger(__name__)

@@ -8,7 +8,6 @@ import pandas as pd
 from pandas.api.types import union_categoricals
 
 from recbole_debias.config import Config
-from recbole_debias.config.source import locate, part_files
 from recbole_debias.data.download import download
 from recbole_debias.data.reading.anonymous import refuse_anonymous
 from recbole_debias.data.reading.interactions import Interactions, read_interactions
@@ -16,6 +15,7 @@ from recbole_debias.data.reading.unpacking import unzipped
 from recbole_debias.data.rows import PARTS, Part
 from recbole_debias.data.sequences import join_sequence_files
 from recbole_debias.errors import InputError
+from recbole_debias.settings.source import locate, part_files
 
 logger = logging.getLogger(__name__)
 

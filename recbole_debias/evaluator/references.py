@@ -12,7 +12,7 @@ from recbole_debias.evaluator.accuracy import Accuracy
 from recbole_debias.evaluator.lists import rank
 from recbole_debias.evaluator.metrics import Scored, scored
 from recbole_debias.kernels.runtime import set_threads
-from recbole_debias.model.item_links import TIE_BREAK, Links, link_solver
+from recbole_debias.model.parts.item_links import TIE_BREAK, Links, link_solver
 from recbole_debias.ranking.final_scores import Scorer, as_served
 
 _HALF_LIVES = (1 / 100, 1 / 30, 1 / 10, 1 / 3)  # As shares of the time that training spans.

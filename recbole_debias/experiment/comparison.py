@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from recbole_debias.config import Config, layers
+from recbole_debias.config import Config
 from recbole_debias.config.config import Data, Files, given_settings
 from recbole_debias.data import Dataset
 from recbole_debias.data.held_out import HeldOut
@@ -20,6 +20,7 @@ from recbole_debias.experiment.plan import read_experiment, split_config, varian
 from recbole_debias.experiment.ray_runtime import ray_session
 from recbole_debias.experiment.workers import Job, named_gpu, run_all
 from recbole_debias.reporting import report_outputs, write_report
+from recbole_debias.settings import layers
 from recbole_debias.storage import new_folder
 from recbole_debias.terminal import logging_to_screen
 from recbole_debias.trainer.run_folder import lasting

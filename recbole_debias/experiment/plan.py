@@ -9,15 +9,16 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from recbole_debias.config import Config, layers
-from recbole_debias.config.checking import check
+from recbole_debias.config import Config
 from recbole_debias.config.config import Data
-from recbole_debias.config.files import read_settings, shipped
-from recbole_debias.config.schema import Group, Listed, Names, Seed
 from recbole_debias.errors import InputError, nearest
 from recbole_debias.experiment.workers import SHARED
 from recbole_debias.model.base import grid
 from recbole_debias.outputs import expanded
+from recbole_debias.settings import layers
+from recbole_debias.settings.checking import check
+from recbole_debias.settings.files import read_settings, shipped
+from recbole_debias.settings.schema import Group, Listed, Names, Seed
 
 logger = logging.getLogger(__name__)
 

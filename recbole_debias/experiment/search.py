@@ -11,12 +11,8 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from recbole_debias.config import Config, layers
-from recbole_debias.config.checking import check
+from recbole_debias.config import Config
 from recbole_debias.config.config import Data, Files
-from recbole_debias.config.files import shipped
-from recbole_debias.config.schema import Count, Group
-from recbole_debias.config.spaces import Dimension, Space, read_space, space_from, within_steps
 from recbole_debias.data.prepare import log_split, prepare_rows
 from recbole_debias.data.rows import Rows
 from recbole_debias.errors import InputError
@@ -34,6 +30,11 @@ from recbole_debias.experiment.workers import (
 )
 from recbole_debias.model.base import grid
 from recbole_debias.reporting import report_outputs, write_report
+from recbole_debias.settings import layers
+from recbole_debias.settings.checking import check
+from recbole_debias.settings.files import shipped
+from recbole_debias.settings.schema import Count, Group
+from recbole_debias.settings.spaces import Dimension, Space, read_space, space_from, within_steps
 from recbole_debias.storage import atomic, new_folder
 from recbole_debias.terminal import logging_to_screen
 from recbole_debias.trainer.run_folder import LOCAL, lasting

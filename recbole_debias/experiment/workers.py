@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from recbole_debias.allocation import is_out_of_memory, out_of_memory_message
-from recbole_debias.config import Config, layers
+from recbole_debias.config import Config
 from recbole_debias.config.config import Data, Files, given_settings
-from recbole_debias.config.schema import DataSettings, EvaluationSettings
 from recbole_debias.data import Dataset
 from recbole_debias.data.held_out import HeldOut
 from recbole_debias.data.loaders import train_loader
@@ -21,6 +20,8 @@ from recbole_debias.errors import InputError
 from recbole_debias.evaluator.references import References
 from recbole_debias.experiment.ray_runtime import job_resources
 from recbole_debias.quick_start import train_and_test
+from recbole_debias.settings import layers
+from recbole_debias.settings.schema import DataSettings, EvaluationSettings
 from recbole_debias.storage import atomic
 from recbole_debias.terminal import logging_to_screen
 from recbole_debias.trainer import build_trainer

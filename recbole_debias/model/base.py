@@ -12,10 +12,11 @@ from recbole.utils import InputType
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from recbole_debias.config import Config, schema
+from recbole_debias.config import Config
 from recbole_debias.data import Dataset
 from recbole_debias.model.abstract_recommender import DebiasedRecommender
 from recbole_debias.ranking.final_scores import Scorer, as_served, dial_of
+from recbole_debias.settings import schema
 
 Choices = dict[str, Any]  # Values of the settings that only affect ranking.
 Judge = Callable[[Sequence[Choices]], list[float]]  # Validation scores, higher being better.

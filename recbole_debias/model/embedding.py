@@ -12,7 +12,6 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from recbole_debias.config import Config
-from recbole_debias.config.schema import Candidates, Count, Fraction, Positive, RecipeSettings, Share, Weight, Whole
 from recbole_debias.data import Dataset
 from recbole_debias.data.batches import ROW
 from recbole_debias.kernels.distinct import distinct
@@ -21,8 +20,9 @@ from recbole_debias.kernels.products import all_products
 from recbole_debias.kernels.sparse import SparseMatrix
 from recbole_debias.model.backbones import BACKBONES
 from recbole_debias.model.base import Choices, GeneralModel, Judge
-from recbole_debias.model.ease import EaseSettings, ItemLinks
-from recbole_debias.model.losses import at
+from recbole_debias.model.parts.ease import EaseSettings, ItemLinks
+from recbole_debias.model.parts.losses import at
+from recbole_debias.settings.schema import Candidates, Count, Fraction, Positive, RecipeSettings, Share, Weight, Whole
 
 # The `reg_weight` of a method that uses `norm_term`.
 NormWeight = Annotated[Weight, Field(description="λ, on the squared norms of a batch's vectors before propagation.")]

@@ -12,8 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
-from recbole_debias.config import Config, layers
-from recbole_debias.config.schema import EvaluationSettings
+from recbole_debias.config import Config
 from recbole_debias.data.held_out import HeldOut
 from recbole_debias.data.prepare import titles_of
 from recbole_debias.data.rows import PARTS, Rows
@@ -32,6 +31,8 @@ from recbole_debias.serving.writing import (
     is_vectors_file,
     write_table,
 )
+from recbole_debias.settings import layers
+from recbole_debias.settings.schema import EvaluationSettings
 from recbole_debias.storage import atomic, write_json
 from recbole_debias.terminal import logging_to_screen
 from recbole_debias.trainer.run_folder import LOCAL, RunFolder
@@ -40,8 +41,9 @@ logger = logging.getLogger(__name__)
 
 Folder = str | os.PathLike[str]
 EXPORT_VERSION = 1
-_HOW_TO_READ = {"columns": None, "encoding": "utf-8", "field_separator": None, "time_format": None}
-_CHANGEABLE = {*LOCAL, *EvaluationSettings.model_fields, *_HOW_TO_READ, "item_file"} - {"references"}
+_HOW_TO_READ = {"columns": None, "encoding": "utf-8", "field_separator": None, "time_format": None, "quoted": True}
+_WHAT_ROWS_MEAN = {"event_kinds", "ignore_columns", "unrated_values", "anonymous_users"}  # Those of a history.
+_CHANGEABLE = {*LOCAL, *EvaluationSettings.model_fields, *_HOW_TO_READ, *_WHAT_ROWS_MEAN, "item_file"} - {"references"}
 
 
 class Run:

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recbole_debias.config import Config, layers
+from recbole_debias.config import Config
 from recbole_debias.config.config import Data, Files, given_settings
-from recbole_debias.config.files import PROPERTIES, read_settings
 from recbole_debias.data.prepare import log_split, prepare_rows
 from recbole_debias.data.rows import PARTS
 from recbole_debias.outputs import check_replaceable, expanded, unrecognisable
 from recbole_debias.serving.writing import write_delimited
+from recbole_debias.settings import layers
+from recbole_debias.settings.files import PROPERTIES, read_settings
 from recbole_debias.storage import atomic
 from recbole_debias.terminal import logging_to_screen
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from recbole_debias.config import layers
+from recbole_debias.settings import layers
 
 # Format 1 had no dial and no references, and scored users with no history along with the others.
 _AS_IN_FORMAT_1 = {"dial": False, "accuracy_budget": 0.0, "references": False, "eval_args": {"new_users": "included"}}

@@ -12,7 +12,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset
 
-from recbole_debias.config.source import PARQUET, files_in
 from recbole_debias.data.reading.benchmarks import open_adjacency, open_matrix
 from recbole_debias.data.reading.delimited import open_delimited
 from recbole_debias.data.reading.json_lines import open_json_lines
@@ -20,6 +19,7 @@ from recbole_debias.data.reading.table import HEAD_ROWS, Layout, Table
 from recbole_debias.data.reading.unpacking import COMPRESSED, check_compressed_text, unzipped
 from recbole_debias.data.reading.workbook import open_workbook
 from recbole_debias.errors import InputError, require_memory
+from recbole_debias.settings.source import PARQUET, files_in
 
 _BYTES_A_ROW = 64  # The least that reading and splitting take.
 _SUPPORTED = "CSV or other delimited text, JSON lines, Parquet or xlsx"

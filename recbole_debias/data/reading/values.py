@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
-from recbole_debias.config.schema import parse_intervals
 from recbole_debias.errors import InputError
+from recbole_debias.settings.schema import parse_intervals
 
 _NO_VALUE = ["", "na", "n/a", "nan", "null", "none", "-"]
 _MARKS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from recbole_debias.model.embedding import Batch
-from recbole_debias.model.losses import labels
-from recbole_debias.model.propensity import PropensityModel, PropensitySettings
+from recbole_debias.model.parts.losses import labels
+from recbole_debias.model.parts.propensity import PropensityModel, PropensitySettings
 
 
 class MF_IPS(PropensityModel):

@@ -19,8 +19,8 @@ from torch import Tensor
 from recbole_debias.config import Config
 from recbole_debias.data import Dataset
 from recbole_debias.model.embedding import Batch, NormWeight
-from recbole_debias.model.losses import log_loss
-from recbole_debias.model.propensity import PropensityModel, PropensitySettings
+from recbole_debias.model.parts.losses import log_loss
+from recbole_debias.model.parts.propensity import PropensityModel, PropensitySettings
 
 
 class REL_MF(PropensityModel):

@@ -7,10 +7,10 @@ from pydantic import Field
 from torch import Tensor
 
 from recbole_debias.config import Config
-from recbole_debias.config.schema import Share
 from recbole_debias.data import Dataset
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings
-from recbole_debias.model.losses import log_loss
+from recbole_debias.model.parts.losses import log_loss
+from recbole_debias.settings.schema import Share
 
 
 def item_weights(counts: np.ndarray, variant: str, smoothing: float) -> np.ndarray:

@@ -14,10 +14,10 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from recbole_debias.config import Config
-from recbole_debias.config.schema import Count, Weight
 from recbole_debias.data import Dataset
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
-from recbole_debias.model.losses import log_loss
+from recbole_debias.model.parts.losses import log_loss
+from recbole_debias.settings.schema import Count, Weight
 
 
 class DENS(EmbeddingModel):

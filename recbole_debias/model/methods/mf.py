@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from recbole_debias.model.embedding import Batch, EmbeddingModel
-from recbole_debias.model.losses import labels
+from recbole_debias.model.parts.losses import labels
 
 
 class MF(EmbeddingModel):

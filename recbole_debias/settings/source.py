@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from recbole_debias.config.files import RECBOLE
 from recbole_debias.errors import InputError
+from recbole_debias.settings.files import RECBOLE
 
 PARQUET = (".parquet", ".pq")
 # `shop.train.inter` as in RecBole, `train.txt` as in LightGCN, and `train_coo_record.npz` as in DICE.

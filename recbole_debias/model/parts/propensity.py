@@ -7,12 +7,12 @@ from pydantic import Field
 from torch import Tensor
 
 from recbole_debias.config import Config
-from recbole_debias.config.schema import Share, Weight
 from recbole_debias.data import Dataset
 from recbole_debias.data.batches import ROW
 from recbole_debias.data.rows import Part, Rows
 from recbole_debias.errors import InputError
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings
+from recbole_debias.settings.schema import Share, Weight
 
 
 class PropensitySettings(EmbeddingSettings):

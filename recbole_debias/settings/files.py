@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
-from recbole_debias.config import safe_yaml
 from recbole_debias.errors import InputError
+from recbole_debias.settings import safe_yaml
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package in a wheel; beside it in a checkout.

@@ -1,6 +1,6 @@
 """The control that any debiasing method should beat: `Vanilla` with negatives drawn by popularity."""
 
-from recbole_debias.model.vanilla import Vanilla
+from recbole_debias.model.methods.vanilla import Vanilla
 
 
 class PopNeg(Vanilla):

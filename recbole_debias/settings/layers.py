@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from recbole_debias.config.files import PROPERTIES, RECBOLE, parse_value, read_settings, shipped
 from recbole_debias.errors import InputError, nearest
+from recbole_debias.settings.files import PROPERTIES, RECBOLE, parse_value, read_settings, shipped
 
 MOST_KEYS = 1000
 _MERGED_BY_KEY = {"eval_args", "train_neg_sample_args"}  # Any other mapping, such as a split, is one value.

@@ -8,10 +8,11 @@ from recbole.data.interaction import Interaction
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from recbole_debias.config import Config, schema
+from recbole_debias.config import Config
 from recbole_debias.data import Dataset
 from recbole_debias.model.base import Choices, GeneralModel, Judge
-from recbole_debias.model.ease import EaseSettings, ItemLinks
+from recbole_debias.model.parts.ease import EaseSettings, ItemLinks
+from recbole_debias.settings import schema
 
 
 class PopEASE(GeneralModel):

@@ -12,12 +12,12 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from recbole_debias.config import Config
-from recbole_debias.config.schema import Candidates, Count, Fraction, Weight
 from recbole_debias.data import Dataset
 from recbole_debias.errors import require_memory
 from recbole_debias.model.base import Choices, Judge
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
-from recbole_debias.model.losses import at, cross_entropy
+from recbole_debias.model.parts.losses import at, cross_entropy
+from recbole_debias.settings.schema import Candidates, Count, Fraction, Weight
 
 _LARGE = 10**8
 

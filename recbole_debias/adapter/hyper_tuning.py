@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from recbole.trainer import hyper_tuning
 
-from recbole_debias.config.spaces import Dimension, read_parameter_file
 from recbole_debias.errors import InputError
+from recbole_debias.settings.spaces import Dimension, read_parameter_file
 
 
 def repair() -> None:

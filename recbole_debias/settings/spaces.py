@@ -10,9 +10,9 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from recbole_debias.config.files import parse_value, read_settings
 from recbole_debias.errors import InputError, nearest
 from recbole_debias.outputs import expanded
+from recbole_debias.settings.files import parse_value, read_settings
 
 _BOUNDS = {"uniform": 2, "loguniform": 2, "quniform": 3, "randint": 2}
 _MOST_BYTES, _DEEPEST_BRACKETS = 100_000, 20  # Of a parameter file.

@@ -15,7 +15,6 @@ from pydantic import Field
 from torch import Tensor
 
 from recbole_debias.config import Config
-from recbole_debias.config.schema import Candidates, Fraction, Weight
 from recbole_debias.data import Dataset
 from recbole_debias.data.batches import ROW
 from recbole_debias.data.rows import Part
@@ -24,7 +23,8 @@ from recbole_debias.errors import InputError
 from recbole_debias.kernels.cause_gap import scores_and_gaps
 from recbole_debias.model.base import Choices
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings
-from recbole_debias.model.losses import at, log_loss, signs
+from recbole_debias.model.parts.losses import at, log_loss, signs
+from recbole_debias.settings.schema import Candidates, Fraction, Weight
 
 logger = logging.getLogger(__name__)
 

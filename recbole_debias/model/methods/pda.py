@@ -12,14 +12,14 @@ from pydantic import Field
 from torch import Tensor
 
 from recbole_debias.config import Config
-from recbole_debias.config.schema import Count, Listed, Weight
 from recbole_debias.data import Dataset
 from recbole_debias.data.batches import ROW
 from recbole_debias.data.rows import Part
 from recbole_debias.errors import InputError
 from recbole_debias.model.base import Choices
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
-from recbole_debias.model.losses import log_loss
+from recbole_debias.model.parts.losses import log_loss
+from recbole_debias.settings.schema import Count, Listed, Weight
 
 
 class PDA(EmbeddingModel):

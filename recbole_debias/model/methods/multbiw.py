@@ -12,11 +12,11 @@ from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
 from recbole_debias.config import Config
-from recbole_debias.config.schema import Bfloat16, Positive
 from recbole_debias.data import Dataset
 from recbole_debias.model.base import Choices
 from recbole_debias.model.embedding import EmbeddingModel, EmbeddingSettings
-from recbole_debias.model.losses import catalogue_loss
+from recbole_debias.model.parts.losses import catalogue_loss
+from recbole_debias.settings.schema import Bfloat16, Positive
 
 
 class MultBiW(EmbeddingModel):

@@ -6,7 +6,7 @@ from pydantic import Field
 from torch import Tensor
 
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings
-from recbole_debias.model.losses import log_loss, softmax_loss
+from recbole_debias.model.parts.losses import log_loss, softmax_loss
 
 
 class Vanilla(EmbeddingModel):

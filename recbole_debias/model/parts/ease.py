@@ -15,11 +15,11 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from recbole_debias.config import Config
-from recbole_debias.config.schema import Candidates, Group, Share
 from recbole_debias.data.rows import Rows
 from recbole_debias.model.base import Choices, Judge
-from recbole_debias.model.item_links import TIE_BREAK, DenseSolver, Links, LinkSolver, SparseSolver, solver_class
-from recbole_debias.model.ladder import Ladder
+from recbole_debias.model.parts.item_links import TIE_BREAK, DenseSolver, Links, LinkSolver, SparseSolver, solver_class
+from recbole_debias.model.parts.ladder import Ladder
+from recbole_debias.settings.schema import Candidates, Group, Share
 
 _REGS = [digit * 10.0**power for power in range(7) for digit in (1, 3)]
 _DISCOUNTS = Ladder([step / 20 for step in range(41)], first=[0.0, 0.25, 0.5, 0.75, 1.0], reach=2)

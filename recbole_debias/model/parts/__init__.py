@@ -1,0 +1,1 @@
+"""What several methods share: losses, propensities, item links and encoders."""

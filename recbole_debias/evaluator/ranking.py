@@ -10,12 +10,12 @@ from recbole.data.interaction import Interaction
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from recbole_debias.adapter.stock_scoring import stock_scorer
+from recbole_debias.adapter.stock_ranker import ranker_of
 from recbole_debias.config import Config
 from recbole_debias.data.rows import Rows
 from recbole_debias.kernels.memory import reusing_memory
 from recbole_debias.kernels.top_k import top_k
-from recbole_debias.model.base import Choices, Model
+from recbole_debias.model.ranker import Choices
 from recbole_debias.ranking.final_scores import Scorer, as_served, dial_of
 
 _MANY_SCORES = 2**26
@@ -32,10 +32,8 @@ def undialled_scorer(model: Any, config: Config, rows: Rows, choices: Choices | 
 
 
 def _own_scorer(model: Any, config: Config, rows: Rows, choices: Choices | None) -> Scorer:
-    """Our models bring a scorer; a stock one is asked as RecBole's trainer asks it."""
-    if isinstance(model, Model):
-        return model.scorer(model.choices if choices is None else choices)
-    return stock_scorer(model, config, rows.shape[1])
+    ranker = ranker_of(model, config, rows)
+    return ranker.scorer(ranker.choices if choices is None else choices)
 
 
 def blocks(count: int, n_items: int, device: torch.device) -> Iterator[slice]:

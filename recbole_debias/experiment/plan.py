@@ -13,7 +13,7 @@ from recbole_debias.config import Config
 from recbole_debias.config.config import Data
 from recbole_debias.errors import InputError, nearest
 from recbole_debias.experiment.workers import SHARED
-from recbole_debias.model.base import grid
+from recbole_debias.model.ranker import grid
 from recbole_debias.outputs import expanded
 from recbole_debias.settings import layers
 from recbole_debias.settings.checking import check

@@ -28,7 +28,7 @@ from recbole_debias.experiment.workers import (
     trial,
     wants_gpu,
 )
-from recbole_debias.model.base import grid
+from recbole_debias.model.ranker import grid
 from recbole_debias.reporting import report_outputs, write_report
 from recbole_debias.settings import layers
 from recbole_debias.settings.checking import check

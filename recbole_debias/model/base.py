@@ -1,7 +1,6 @@
 """What all our models share: named loss terms, and one scorer behind every way of ranking."""
 
-import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,32 +8,24 @@ import torch
 from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import AbstractRecommender
 from recbole.utils import InputType
-from scipy.sparse import csr_array
 from torch import Tensor
 
 from recbole_debias.config import Config
 from recbole_debias.data import Dataset
 from recbole_debias.model.abstract_recommender import DebiasedRecommender
-from recbole_debias.ranking.final_scores import Scorer, as_served, dial_of
+from recbole_debias.model.ranker import Choices, Judge, Ranker, grid
+from recbole_debias.ranking.final_scores import Scorer, as_served
 from recbole_debias.settings import schema
-
-Choices = dict[str, Any]  # Values of the settings that only affect ranking.
-Judge = Callable[[Sequence[Choices]], list[float]]  # Validation scores, higher being better.
-
-
-def grid(options: Mapping[str, Sequence[Any]]) -> list[Choices]:
-    return [dict(zip(options, values, strict=True)) for values in itertools.product(*options.values())]
 
 
 def best_of(candidates: Sequence[Choices], judge: Judge) -> Choices:
     return candidates[int(np.argmax(judge(candidates)))] if len(candidates) > 1 else candidates[0]
 
 
-class Model(AbstractRecommender):
+class Model(Ranker, AbstractRecommender):
     Settings: ClassVar[type[schema.Settings]]
     input_type = InputType.PAIRWISE
     needs_negatives = True
-    ranking_settings: ClassVar[tuple[str, ...]] = ()  # Settings that list candidates, to be chosen on validation.
     loss_scale = 1.0  # The mean weight of a row in the loss, so that `decay_per_row` means the same for every model.
     epoch = 0  # Set by the trainer. Schedules derive from it, so a resumed run needs no more state.
 
@@ -82,26 +73,8 @@ class Model(AbstractRecommender):
     def choose_each_epoch(self, judge: Judge) -> None:
         self.choices = self.choices | best_of(grid(self.options), judge)
 
-    def choose_after_training(self, judge: Judge) -> None:
-        """For choices too costly to make each epoch."""
-
-    def finish_training(self) -> None:
-        """Work out whatever the final choices need, so that it is stored with the weights."""
-
-    def is_inner_product(self, choices: Choices) -> bool:
-        """Is the score under these choices the product of a user's vector and an item's."""
-        return False
-
-    def without_prior(self) -> Choices | None:
-        """Where the item prior ranks beside the model: the choices under which the model ranks alone."""
-        return None
-
-    def scorer(self, choices: Choices) -> Scorer:
-        """The model's own scores, before the dial and the fallback."""
-        raise NotImplementedError
-
     def _final_scorer(self) -> Scorer:
-        return as_served(self.scorer(self.choices), self.config, self.rows, dial_of(self))
+        return as_served(self.scorer(self.choices), self.config, self.rows, self.dial)
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
         return self._final_scorer()(interaction).flatten()
@@ -118,14 +91,12 @@ def _forget_derived(model: Model, keys: Any) -> None:
 
 
 class GeneralModel(Model, DebiasedRecommender):
+    ranks_from_history = True
+
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
         self.attach(config, dataset)
         self.constant("popularity", self.rows.popularity.astype(float))
-
-    def score_users(self, choices: Choices, histories: csr_array | None) -> Callable[[Tensor], Tensor]:
-        """Scores for a block of user ids; given `histories`, for new users, by their row in it."""
-        raise NotImplementedError
 
     def scorer(self, choices: Choices) -> Scorer:
         score = self.score_users(choices, None)

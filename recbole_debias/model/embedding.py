@@ -19,9 +19,11 @@ from recbole_debias.kernels.gather_dot import gather_dot
 from recbole_debias.kernels.products import all_products
 from recbole_debias.kernels.sparse import SparseMatrix
 from recbole_debias.model.backbones import BACKBONES
-from recbole_debias.model.base import Choices, GeneralModel, Judge
+from recbole_debias.model.base import GeneralModel
 from recbole_debias.model.parts.ease import EaseSettings, ItemLinks
 from recbole_debias.model.parts.losses import at
+from recbole_debias.model.parts.score_parts import interest_and_conformity
+from recbole_debias.model.ranker import Choices, Judge, ScoreParts
 from recbole_debias.settings.schema import Candidates, Count, Fraction, Positive, RecipeSettings, Share, Weight, Whole
 
 # The `reg_weight` of a method that uses `norm_term`.
@@ -177,6 +179,19 @@ class EmbeddingModel(GeneralModel):
             return own
         prior, weight = self.prior.score_users(choices, histories), choices["prior_weight"]
         return (lambda ids: _standard(prior(ids)).add_(_standard(own(ids)), alpha=weight)) if weight else prior
+
+    def cause_vectors(self) -> np.ndarray | None:
+        return self.backbone()[self.n_users :].detach().cpu().numpy() if self.has_conformity else None
+
+    def score_parts(self, users: np.ndarray, histories: csr_array | None, from_history: np.ndarray) -> ScoreParts:
+        if not self.has_conformity:
+            return super().score_parts(users, histories, from_history)
+        user_vectors, item_vectors = self.ranking_factors(self.choices)
+        user_vectors = user_vectors[users]
+        if histories is not None:
+            given = np.flatnonzero(from_history)
+            user_vectors[given] = self.ranking_factors(self.choices, histories[given])[0]
+        return interest_and_conformity(user_vectors, item_vectors, self.choices.get("prior_weight"))
 
     def choose_after_training(self, judge: Judge) -> None:
         if self.prior is not None:

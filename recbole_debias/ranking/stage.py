@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from recbole_debias.adapter.stock_ranker import ranker_of
 from recbole_debias.config import Config
 from recbole_debias.data.held_out import HeldOut
 from recbole_debias.data.queries import everyone
 from recbole_debias.data.rows import Rows
 from recbole_debias.evaluator.accuracy import Accuracy
 from recbole_debias.evaluator.ranking import undialled_scorer
-from recbole_debias.model.base import Choices, Model
+from recbole_debias.model.ranker import Choices
 from recbole_debias.ranking.curve import Curve, trace_curve
 from recbole_debias.ranking.dial import Dial, unpriced_dial
 from recbole_debias.ranking.final_scores import Scorer
@@ -37,9 +38,8 @@ class Curves:
 
 def _fit(model: Any, choices: Choices | None, scorer: Scorer, valid: HeldOut, most: int, rounds: int) -> Fit:
     # An inner product must stay one, to be exported. Of any other score the scale is not known.
-    is_inner_product = isinstance(model, Model) and model.is_inner_product(
-        model.choices if choices is None else choices
-    )
+    ranker = ranker_of(model, valid.config, valid.training)
+    is_inner_product = ranker.is_inner_product(ranker.choices if choices is None else choices)
     queries = valid.asked.sample(most)
     return fit_setting(scorer, queries, valid.training, not is_inner_product, rounds, valid.config["device"])
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recbole_debias.adapter.stock_ranker import ranker_of
 from recbole_debias.data.rows import Part, Rows
 from recbole_debias.evaluator.accuracy import Accuracy
 from recbole_debias.evaluator.lists import Lists
-from recbole_debias.model.embedding import EmbeddingModel
 from recbole_debias.outputs import recognises
 from recbole_debias.serving import Run
 from recbole_debias.trainer.run_folder import is_run_file
@@ -81,15 +81,11 @@ class Findings:
             self.references = result.get("references", {})
         name = name or result["model"] + (f" ({result['backbone']})" if result["backbone"] else "")
         if not self.methods or self.methods[-1].name != name:
-            model, causes = run.model("measured")[0], None
+            causes = None
             mapped = {method.results[0]["model"] for method in self.methods if method.causes is not None}
-            if (
-                isinstance(model, EmbeddingModel)
-                and model.has_conformity
-                and result["model"] not in mapped
-                and len(mapped) < _MOST_MAPS
-            ):
-                causes = model.backbone()[model.n_users :].detach().cpu().numpy()
+            if result["model"] not in mapped and len(mapped) < _MOST_MAPS:
+                model, rows = run.model("measured")
+                causes = ranker_of(model, run.config, rows).cause_vectors()
             self.methods.append(Method(name, family or name, point or {}, causes))
         by_user = accuracy.by_query(lists.items, lists.targets)
         result["test_result"].setdefault(self.metric, round(float(by_user.mean()), 4))

@@ -1,7 +1,7 @@
 """Lists for a request, as blocks of a table in the user's own ids."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,14 @@ from recbole.data.interaction import Interaction
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from recbole_debias.adapter.stock_ranker import ranker_of
 from recbole_debias.config import Config
 from recbole_debias.data.rows import Rows
 from recbole_debias.data.sequences import timelines, windows
 from recbole_debias.errors import InputError
 from recbole_debias.evaluator.ranking import blocks, undialled_scorer
-from recbole_debias.kernels.gather_dot import gather_dot
 from recbole_debias.kernels.top_k import top_k
-from recbole_debias.model.base import GeneralModel
-from recbole_debias.model.embedding import EmbeddingModel
-from recbole_debias.ranking.final_scores import dial_of, finished, most_popular
+from recbole_debias.ranking.final_scores import finished, most_popular
 from recbole_debias.serving.request import Request
 
 logger = logging.getLogger(__name__)
@@ -36,22 +34,22 @@ class Recommender:
     """`rows` are those that the model was trained on; `past` marks the ones that count as a user's history."""
 
     def __init__(self, model: Any, config: Config, rows: Rows, request: Request, past: np.ndarray) -> None:
-        self.model, self.config, self.rows, self.request = model, config, rows, request
+        self.ranker, self.config, self.rows, self.request = ranker_of(model, config, rows), config, rows, request
         self.user_field, liked = config["USER_ID_FIELD"], request.events[request.events["liked"]]
         self.queries = Interaction(
             {self.user_field: torch.from_numpy(request.users), _PLACE: torch.arange(len(request.users))}
         )
-        own, self.dial, device = undialled_scorer(model, config, rows), dial_of(model), config["device"]
+        own, self.dial, device = undialled_scorer(model, config, rows), self.ranker.dial, config["device"]
         self.scorers = {_MODEL: own, _HISTORY: own, _FALLBACK: most_popular(rows, device)}
         self.histories: csr_array | None = None
         is_known = self._add_sequences(past) if config.is_sequential else rows.activity[request.users] > 0
         self.source = np.where(is_known, _MODEL, _FALLBACK)
         self.source[liked["place"]] = _HISTORY
         if len(liked) and not config.is_sequential:
-            if not isinstance(model, GeneralModel):
+            if not self.ranker.ranks_from_history:
                 raise InputError(f"RecBole's {config['model']} cannot rank from a given history. Our own models can.")
             self.histories = (rows.matrix(past)[request.users] + request.matrix(liked, rows.shape[1])).sign()
-            from_history = model.score_users(model.choices, self.histories)
+            from_history = self.ranker.score_users(self.ranker.choices, self.histories)
             self.scorers[_HISTORY] = finished(lambda queries: from_history(queries[_PLACE]), rows, None, device)
         if len(new := np.flatnonzero(self.source == _FALLBACK)):
             message = "%d user(s), such as '%s', have no likes that the model knows: they get the most popular items."
@@ -107,7 +105,7 @@ class Recommender:
             pa.array(rows.item_ids),
             rows.titles and pa.array(rows.titles),
         )
-        explain = self._explainer()
+        explain = self.ranker.score_parts(request.users, self.histories, self.source == _HISTORY)
         step = max(1, _LINES_A_BLOCK // top)
         for start in everyone[::step]:
             places = everyone[start : start + step]
@@ -124,28 +122,3 @@ class Recommender:
             for name, part in parts.items():
                 columns[name] = pa.array(part, mask=self.source[places[place]] == _FALLBACK)
             yield pa.table(columns)
-
-    def _explainer(self) -> Callable[[np.ndarray, np.ndarray, np.ndarray], dict[str, np.ndarray]]:
-        """The parts that add up to each score, for a model that has an interest and a conformity half."""
-        model = self.model
-        if not (isinstance(model, EmbeddingModel) and model.has_conformity):
-            return lambda places, items, scores: {}
-        users, items = model.ranking_factors(model.choices)
-        users = users[self.request.users]
-        if self.histories is not None:
-            given = np.flatnonzero(self.source == _HISTORY)
-            users[given] = model.ranking_factors(model.choices, self.histories[given])[0]
-        if has_prior := "prior_weight" in model.choices:  # The model's share of the score is k z(model).
-            items = items - items[1:].mean(0)
-            variance = (users @ (items[1:].T @ items[1:]) * users).sum(1, keepdim=True) / (len(items) - 1)
-            users = users * model.choices["prior_weight"] / variance.sqrt().clamp(min=1e-20)
-        vectors = torch.cat([items, users]).unflatten(1, (2, -1))
-
-        def explain(places: np.ndarray, listed: np.ndarray, scores: np.ndarray) -> dict[str, np.ndarray]:
-            who, what = (torch.from_numpy(ids).to(vectors.device) for ids in (len(items) + places, listed.T))
-            interest, conformity = gather_dot(vectors, who, what).mT.cpu().numpy()
-            return {"interest": interest, "conformity": conformity} | (
-                {"prior": scores - interest - conformity} if has_prior else {}
-            )
-
-        return explain

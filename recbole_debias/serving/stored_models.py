@@ -5,6 +5,7 @@ from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
+from recbole_debias.adapter.stock_ranker import ranker_of
 from recbole_debias.config import Config
 from recbole_debias.data import Dataset
 from recbole_debias.data.held_out import HeldOut
@@ -49,10 +50,11 @@ class StoredModels:
             rows = self.rows.trained_on_for(Part.TEST if stage == "measured" else Part.VALID)
         model = build_model(self.config, Dataset(self.config, rows).only(Part.TRAIN))
         self.folder.load_model(stage, model)
-        for key in set(self.changed) & set(getattr(model, "ranking_settings", ())):
+        ranker = ranker_of(model, self.config, rows)
+        for key in set(self.changed) & set(ranker.ranking_settings):
             if len(self.config[key]) > 1:
                 raise InputError(f"Give '{key}' one value: candidates are chosen among in training only.")
-            model.choices[key] = self.config[key][0]
+            ranker.choices[key] = self.config[key][0]
         return model.eval(), rows
 
     def _set_dial(self, model: Any, rows: Rows) -> None:

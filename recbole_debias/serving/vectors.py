@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recbole_debias.adapter.stock_ranker import ranker_of
 from recbole_debias.config import Config
 from recbole_debias.data.held_out import HeldOut
 from recbole_debias.data.rows import Rows
@@ -12,7 +13,7 @@ from recbole_debias.errors import InputError
 from recbole_debias.evaluator.accuracy import Accuracy
 from recbole_debias.evaluator.lists import rank
 from recbole_debias.evaluator.ranking import scorer_of
-from recbole_debias.model.base import Choices
+from recbole_debias.model.ranker import Choices
 from recbole_debias.ranking.dial import Dial
 from recbole_debias.ranking.final_scores import as_served
 from recbole_debias.ranking.stage import dial_for
@@ -33,15 +34,13 @@ class Vectors(NamedTuple):
 
 def _inner_product(model: Any, config: Config, rows: Rows) -> tuple[Choices, Dial | None]:
     """The model's best ranking that is an inner product. The item prior is none, so it is left out."""
-    name = config["model"]
-    if not config.is_own_model:
-        raise InputError(f"RecBole's {name} does not hand over vectors. Our Vanilla, BPR on MF or LightGCN, does.")
-    alone = model.without_prior()
-    if not model.is_inner_product(model.choices if alone is None else alone):
-        raise InputError(f"{name} does not rank by an inner product of a user and an item vector. Use recommend.")
+    ranker = ranker_of(model, config, rows)
+    alone = ranker.without_prior()
+    if not ranker.is_inner_product(ranker.choices if alone is None else alone):
+        raise InputError(ranker.why_no_vectors(config.model))
     if alone is None:
-        return model.choices, model.dial
-    return alone, model.dial and dial_for(model, config, rows, model.dial_curves.vectors, alone)
+        return ranker.choices, ranker.dial
+    return alone, ranker.dial and dial_for(model, config, rows, ranker.dial_curves.vectors, alone)
 
 
 def vectors_of(model: Any, config: Config, rows: Rows) -> Vectors:

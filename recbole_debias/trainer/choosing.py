@@ -8,7 +8,8 @@ from recbole_debias.data.held_out import HeldOut
 from recbole_debias.evaluator.lists import rank
 from recbole_debias.evaluator.metrics import measure
 from recbole_debias.evaluator.ranking import undialled_scorer
-from recbole_debias.model.base import Choices, Judge, Model
+from recbole_debias.model.base import Model
+from recbole_debias.model.ranker import Choices, Judge
 from recbole_debias.ranking.final_scores import Scorer, finished
 from recbole_debias.ranking.stage import Curves, measure_curve, rough_dial
 

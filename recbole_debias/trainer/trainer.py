@@ -28,8 +28,9 @@ from recbole_debias.errors import InputError
 from recbole_debias.evaluator.metrics import list_held_out, report, scored
 from recbole_debias.kernels.memory import reusing_memory
 from recbole_debias.kernels.runtime import set_threads, with_bfloat16_products
-from recbole_debias.model.base import Choices, Model
+from recbole_debias.model.base import Model
 from recbole_debias.model.embedding import EmbeddingModel
+from recbole_debias.model.ranker import Choices
 from recbole_debias.ranking.stage import Curves, set_dial
 from recbole_debias.storage import read_tensors
 from recbole_debias.terminal import progress, shows_bars

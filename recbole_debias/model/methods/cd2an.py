@@ -16,9 +16,9 @@ from torch import Tensor, nn
 from recbole_debias.config import Config
 from recbole_debias.data import Dataset
 from recbole_debias.kernels.gather_dot import gather_dot
-from recbole_debias.model.base import Choices
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
 from recbole_debias.model.parts.losses import at, info_nce, log_loss, random_places
+from recbole_debias.model.ranker import Choices
 from recbole_debias.settings.schema import Candidates, Count, Positive, Weight
 
 _ADJUSTMENT = 0.01

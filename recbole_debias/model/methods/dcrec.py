@@ -21,10 +21,11 @@ from recbole_debias.config import Config
 from recbole_debias.data import Dataset
 from recbole_debias.kernels.dropout import dropout
 from recbole_debias.kernels.products import all_products
-from recbole_debias.model.base import Choices, Model
+from recbole_debias.model.base import Model
 from recbole_debias.model.parts.item_graphs import ItemGraph, co_interaction_graph, transition_graph, transitions
 from recbole_debias.model.parts.losses import catalogue_loss, info_nce
 from recbole_debias.model.parts.sequence_encoder import SequenceEncoder
+from recbole_debias.model.ranker import Choices
 from recbole_debias.ranking.final_scores import Scorer
 from recbole_debias.settings.schema import Bfloat16, Count, Fraction, Positive, RecipeSettings, Weight
 

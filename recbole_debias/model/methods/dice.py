@@ -13,9 +13,9 @@ from pydantic import BeforeValidator, Field
 from torch import Tensor
 
 from recbole_debias.kernels.cause_gap import scores_and_gaps
-from recbole_debias.model.base import Choices
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings
 from recbole_debias.model.parts.losses import cross_entropy, log_loss, random_places
+from recbole_debias.model.ranker import Choices
 from recbole_debias.settings.schema import Count, Share, Weight
 
 _TINY = 1e-12

@@ -18,9 +18,9 @@ from torch import Tensor
 
 from recbole_debias.config import Config
 from recbole_debias.data import Dataset
-from recbole_debias.model.base import Choices
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
 from recbole_debias.model.parts.losses import log_loss, random_places, softmax_loss
+from recbole_debias.model.ranker import Choices
 from recbole_debias.settings.schema import Candidates, Count, Number, Positive, Share, Weight
 
 

@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from recbole_debias.config import Config
 from recbole_debias.data import Dataset
 from recbole_debias.errors import require_memory
-from recbole_debias.model.base import Choices, Judge
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
 from recbole_debias.model.parts.losses import at, cross_entropy
+from recbole_debias.model.ranker import Choices, Judge
 from recbole_debias.settings.schema import Candidates, Count, Fraction, Weight
 
 _LARGE = 10**8

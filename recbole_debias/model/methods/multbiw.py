@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from recbole_debias.config import Config
 from recbole_debias.data import Dataset
-from recbole_debias.model.base import Choices
 from recbole_debias.model.embedding import EmbeddingModel, EmbeddingSettings
 from recbole_debias.model.parts.losses import catalogue_loss
+from recbole_debias.model.ranker import Choices
 from recbole_debias.settings.schema import Bfloat16, Positive
 
 

@@ -16,9 +16,9 @@ from recbole_debias.data import Dataset
 from recbole_debias.data.batches import ROW
 from recbole_debias.data.rows import Part
 from recbole_debias.errors import InputError
-from recbole_debias.model.base import Choices
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
 from recbole_debias.model.parts.losses import log_loss
+from recbole_debias.model.ranker import Choices
 from recbole_debias.settings.schema import Count, Listed, Weight
 
 

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from recbole_debias.config import Config
 from recbole_debias.data import Dataset
-from recbole_debias.model.base import Choices, GeneralModel, Judge
+from recbole_debias.model.base import GeneralModel
 from recbole_debias.model.parts.ease import EaseSettings, ItemLinks
+from recbole_debias.model.ranker import Choices, Judge
 from recbole_debias.settings import schema
 
 

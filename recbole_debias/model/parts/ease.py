@@ -16,9 +16,9 @@ from torch import Tensor
 
 from recbole_debias.config import Config
 from recbole_debias.data.rows import Rows
-from recbole_debias.model.base import Choices, Judge
 from recbole_debias.model.parts.item_links import TIE_BREAK, DenseSolver, Links, LinkSolver, SparseSolver, solver_class
 from recbole_debias.model.parts.ladder import Ladder
+from recbole_debias.model.ranker import Choices, Judge
 from recbole_debias.settings.schema import Candidates, Group, Share
 
 _REGS = [digit * 10.0**power for power in range(7) for digit in (1, 3)]

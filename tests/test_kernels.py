@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import torch
-from helpers import CPU
+from helpers import CPU, trained
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
@@ -111,8 +111,34 @@ def test_propagate_is_the_same_on_any_number_of_workers_over_many_pieces(monkeyp
     )
 
 
+def test_the_gradient_of_a_propagation_needs_no_transpose(monkeypatch):
+    monkeypatch.delattr(SparseMatrix, "_transposed_copy")
+    vectors, nodes, propagation, expected = propagate_case(seed=7, size=5, depth=2, layer_weight=1.0)
+    assert_close(value_and_gradient(lambda x: propagate_torch(x, nodes, propagation), vectors), expected)
+
+
+@pytest.mark.parametrize(("model", "backbone"), [("DICE", "MF"), ("DTDN", "LightGCN")])
+def test_plain_torch_trains_and_ranks_alike_without_the_tricks(monkeypatch, clicks, model, backbone):
+    def losses_and_recall():
+        trainer, test = trained(model, clicks, backbone=backbone, epochs=1)
+        return sum(trainer.history[0]["losses"].values()), trainer.evaluate(test)["recall@20"]
+
+    def broken(*arguments):
+        raise AssertionError("A trick was used.")
+
+    expected = losses_and_recall()
+    tricks = ["adam._adam", "cause_gap._forward", "distinct._distinct", "gather_dot._forward", "graph._place"]
+    for trick in [*tricks, "products._ONEDNN_LINEAR", "take_rows._take"]:
+        monkeypatch.setattr(f"recbole_debias.kernels.{trick}", broken)
+    monkeypatch.setenv("RECBOLE_DEBIAS_PLAIN_TORCH", "1")
+    assert losses_and_recall() == pytest.approx(expected, rel=0.02)
+
+
+@pytest.mark.parametrize("has_onednn", [True, False])
 @pytest.mark.parametrize("queries", [1, 31, 32, 300])
-def test_all_products_match_torch(queries):
+def test_all_products_match_torch(monkeypatch, queries, has_onednn):
+    if not has_onednn:
+        monkeypatch.setattr("recbole_debias.kernels.products._ONEDNN_LINEAR", None)
     torch.manual_seed(0)
     left, right = torch.randn(65, queries).T, torch.randn(130, 70, requires_grad=True)[:, :65]
     assert_close(all_products(left, right), (left @ right.T).detach(), atol=1e-4, rtol=1e-4)
@@ -129,6 +155,12 @@ def test_sparse_products_match_dense(seed, depth):
     assert_close(
         value_and_gradient(lambda x: ours.power_sum(x, depth), dense),
         value_and_gradient(lambda x: powers @ x, dense),
+        atol=1e-4,
+        rtol=1e-4,
+    )
+    assert_close(
+        value_and_gradient(lambda x: ours.power_sum(x, 2, lower_weight=0.5), dense),
+        value_and_gradient(lambda x: 0.5 * (x + full @ x) + full @ full @ x, dense),
         atol=1e-4,
         rtol=1e-4,
     )

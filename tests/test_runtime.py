@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -10,12 +11,10 @@ from pathlib import Path
 import numba
 import numpy as np
 import pytest
-import torch
 from helpers import QUICK, ROOT, walks
 
 import recbole_debias
-from recbole_debias.kernels.runtime import set_threads
-from recbole_debias.kernels.take_rows import take_rows
+from recbole_debias.kernels.runtime import parallel, prange, set_threads
 
 
 @pytest.fixture(scope="module")
@@ -39,14 +38,40 @@ def test_lists_are_the_same_from_several_threads_and_after_a_fork(runs, layer):
     assert server.returncode == 0, server.stderr
 
 
-def test_a_new_thread_keeps_to_the_thread_count():
-    def count_after_a_kernel():
-        take_rows(torch.ones(2, 1), torch.tensor([0]))
-        return numba.get_num_threads()
+@parallel
+def threads_of_a_kernel():
+    count = 0
+    for _ in prange(1):
+        count += 1
+    return count * numba.get_num_threads()
+
+
+@pytest.mark.filterwarnings("ignore:.*Cannot cache")
+def test_a_new_thread_keeps_to_the_thread_count_and_gets_its_own_back():
+    def counts_within_and_after_a_kernel():
+        return threads_of_a_kernel(), numba.get_num_threads()
 
     set_threads(1)
     with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(count_after_a_kernel).result() == 1
+        assert pool.submit(counts_within_and_after_a_kernel).result() == (1, numba.config.NUMBA_NUM_THREADS)
+
+
+def test_an_edit_of_the_strips_reaches_kernels_that_are_cached(tmp_path):
+    package = tmp_path / "recbole_debias"
+    shutil.copytree(ROOT / "recbole_debias", package, ignore=shutil.ignore_patterns("__pycache__"))
+
+    def taken():
+        code = "import torch; from recbole_debias.kernels.take_rows import take_rows; "
+        code += "print(take_rows(torch.ones(1, 1), torch.tensor([0])).item())"
+        return float(
+            subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"NUMBA_CACHE_DIR": "cache"})
+        )
+
+    assert taken() == 1
+    assert list(tmp_path.rglob("take_rows.*.nbi"))
+    with (package / "kernels" / "strips.py").open("a") as strips:
+        strips.write("read = numba.njit(inline='always')(lambda table, row, column: zeros())\n")
+    assert taken() == 0
 
 
 KERNELS = """

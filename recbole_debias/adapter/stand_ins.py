@@ -8,7 +8,10 @@ from typing import Any
 
 
 def _import_with_stand_in(module: str, library: str, names: Mapping[str, Any]) -> types.ModuleType:
-    """Import `module` while `library` is one that has only these names."""
+    """Import `module` while `library` is one that has only these names.
+
+    The stand-in is gone once the import ends. If the program has imported the library already, `module` gets that.
+    """
     if library in sys.modules:
         return importlib.import_module(module)
     stand_in = sys.modules[library] = types.ModuleType(library)
@@ -20,7 +23,7 @@ def _import_with_stand_in(module: str, library: str, names: Mapping[str, Any]) -
 
 
 def import_metrics() -> None:
-    """Three value metrics pull in scikit-learn, a quarter of our start-up time. Let them import it when called."""
+    """Three value metrics pull in scikit-learn, a fifth of our start-up time. Let them import it when called."""
 
     def deferred(name: str) -> Callable[..., Any]:
         return lambda *args, **kwargs: getattr(importlib.import_module("sklearn.metrics"), name)(*args, **kwargs)

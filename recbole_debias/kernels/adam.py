@@ -5,24 +5,36 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from recbole_debias.kernels.runtime import array, parallel, prange, soon
+from recbole_debias.kernels.runtime import array, index_ahead, parallel, prange, takes_fast_path
 from recbole_debias.kernels.strips import WIDTH, prefetch
 
 EPSILON = 1e-8
+_ROWS_AHEAD = 6  # Between the row that is prefetched and the row that is updated.
 
 
 class AdamStep(NamedTuple):
-    number: int
-    rate: float
+    """The settings of one step, with the meanings that they have in `torch.optim.Adam`."""
+
+    number: int  # The first step is 1.
+    learning_rate: float
     beta1: float
     beta2: float
-    decay: float
+    weight_decay: float
 
 
 def adam_rows(weights: Tensor, means: Tensor, squares: Tensor, rows: Tensor, gradient: Tensor, step: AdamStep) -> None:
-    """Update the distinct ``rows`` of ``weights [n, d]``, and their two moments, in place."""
-    if weights.is_cpu:
-        _adam(*map(array, (weights, means, squares, rows, gradient)), *step)
+    """Update some rows of a table, and of its two moments, in place.
+
+    Args:
+        weights: The table, contiguous, `[table rows, size]`.
+        means: The moving average of its gradient, likewise.
+        squares: The moving average of its squared gradient, likewise.
+        rows: The distinct rows to update, `[rows]`.
+        gradient: Their gradient, `[rows, size]`.
+        step: The settings of this step.
+    """
+    if takes_fast_path(weights):
+        _adam(array(weights), array(means), array(squares), array(rows), array(gradient), *step)
     else:
         adam_rows_torch(weights, means, squares, rows, gradient, step)
 
@@ -30,12 +42,16 @@ def adam_rows(weights: Tensor, means: Tensor, squares: Tensor, rows: Tensor, gra
 def adam_rows_torch(
     weights: Tensor, means: Tensor, squares: Tensor, rows: Tensor, gradient: Tensor, step: AdamStep
 ) -> None:
-    old = weights[rows]
-    gradient = gradient.add(old, alpha=step.decay)
-    means[rows] = mean = gradient.lerp(means[rows], step.beta1)
-    squares[rows] = square = gradient.square().lerp(squares[rows], step.beta2)
-    spread = (square / (1 - step.beta2**step.number)).sqrt() + EPSILON
-    weights[rows] = old.addcdiv(mean, spread, value=-step.rate / (1 - step.beta1**step.number))
+    """`adam_rows` in plain torch."""
+    old_weights = weights[rows]
+    gradient = gradient.add(old_weights, alpha=step.weight_decay)
+    mean = gradient.lerp(means[rows], step.beta1)
+    square = gradient.square().lerp(squares[rows], step.beta2)
+    step_size = step.learning_rate / (1 - step.beta1**step.number)
+    denominator = (square / (1 - step.beta2**step.number)).sqrt() + EPSILON
+    weights[rows] = old_weights.addcdiv(mean, denominator, value=-step_size)
+    means[rows] = mean
+    squares[rows] = square
 
 
 @parallel
@@ -46,24 +62,31 @@ def _adam(
     rows: np.ndarray,
     gradients: np.ndarray,
     number: int,
-    rate: float,
+    learning_rate: float,
     beta1: float,
     beta2: float,
-    decay: float,
+    weight_decay: float,
 ) -> None:
-    single = np.float32
-    stride, unbias = single(rate / (1 - beta1**number)), single(1 / (1 - beta2**number))
-    new1, new2, shrink = single(1 - beta1), single(1 - beta2), single(decay)
+    # One float64 among these would make the whole loop compute in float64.
+    step_size = np.float32(learning_rate / (1 - beta1**number))
+    bias_correction = np.float32(1 / (1 - beta2**number))
+    mean_rate = np.float32(1 - beta1)
+    square_rate = np.float32(1 - beta2)
+    decay = np.float32(weight_decay)
+    size = weights.shape[1]
+    rows_are_scattered = len(rows) < len(weights)
     for n in prange(len(rows)):
-        row, coming = np.uint64(rows[n]), rows[soon(n, len(rows), 6)]
-        if len(rows) < len(weights):
-            for column in range(0, weights.shape[1], WIDTH):
-                prefetch(means, coming, column)
-                prefetch(squares, coming, column)
-                prefetch(weights, coming, column)
-        for d in range(weights.shape[1]):
-            gradient = gradients[n, d] + shrink * weights[row, d]
-            mean = means[row, d] + new1 * (gradient - means[row, d])
-            square = squares[row, d] + new2 * (gradient * gradient - squares[row, d])
-            weights[row, d] -= stride * mean / (np.sqrt(square * unbias) + single(EPSILON))
-            means[row, d], squares[row, d] = mean, square
+        if rows_are_scattered:
+            coming_row = rows[index_ahead(n, len(rows), _ROWS_AHEAD)]
+            for column in range(0, size, WIDTH):
+                prefetch(means, coming_row, column)
+                prefetch(squares, coming_row, column)
+                prefetch(weights, coming_row, column)
+        row = np.uint64(rows[n])  # Unsigned: no check for a negative index.
+        for column in range(size):
+            gradient = gradients[n, column] + decay * weights[row, column]
+            mean = means[row, column] + mean_rate * (gradient - means[row, column])
+            square = squares[row, column] + square_rate * (gradient * gradient - squares[row, column])
+            weights[row, column] -= step_size * mean / (np.sqrt(square * bias_correction) + np.float32(EPSILON))
+            means[row, column] = mean
+            squares[row, column] = square

@@ -7,20 +7,35 @@ import torch
 from torch import Tensor
 
 from recbole_debias.kernels.gather_dot import GatherDot, gather_dot_torch
-from recbole_debias.kernels.runtime import array, parallel, prange
+from recbole_debias.kernels.runtime import array, parallel, prange, takes_fast_path
 from recbole_debias.kernels.strips import WIDTH, add_scaled, dot, read, signs, write, zeros
 
 
 def scores_and_gaps(vectors: Tensor, users: Tensor, items: Tensor, margins: bool, power: int) -> tuple[Tensor, Tensor]:
-    """`gather_dot`, and `mean |x - y|^power` for each pair `(x, y)` of neighbouring vectors. The power is 1 or 2."""
-    return (_ScoresAndGaps.apply if vectors.is_cpu else scores_and_gaps_torch)(vectors, users, items, margins, power)
+    """The scores of `gather_dot`, and the gap within each pair of vectors.
+
+    Args:
+        vectors: `[nodes, causes, size]`. Read as one list, vectors 0 and 1 are a pair, then 2 and 3, and so on.
+        users: Row numbers of `vectors`, `[batch]`.
+        items: Row numbers of `vectors`, `[candidates, batch]`.
+        margins: As in `gather_dot`.
+        power: 1 or 2.
+
+    Returns:
+        The scores, and the mean of `|x - y| ** power` for each pair `(x, y)`, `[nodes * causes / 2]`.
+    """
+    if takes_fast_path(vectors):
+        return _ScoresAndGaps.apply(vectors, users, items, margins, power)
+    return scores_and_gaps_torch(vectors, users, items, margins, power)
 
 
 def scores_and_gaps_torch(
     vectors: Tensor, users: Tensor, items: Tensor, margins: bool, power: int
 ) -> tuple[Tensor, Tensor]:
-    x, y = vectors.view(-1, 2, vectors.shape[2]).unbind(1)
-    return gather_dot_torch(vectors, users, items, margins), (x - y).abs().pow(power).mean(1)
+    """`scores_and_gaps` in plain torch."""
+    first, second = vectors.view(-1, 2, vectors.shape[2]).unbind(1)
+    gaps = (first - second).abs().pow(power).mean(1)
+    return gather_dot_torch(vectors, users, items, margins), gaps
 
 
 class _ScoresAndGaps(torch.autograd.Function):
@@ -29,33 +44,41 @@ class _ScoresAndGaps(torch.autograd.Function):
         ctx: Any, vectors: Tensor, users: Tensor, items: Tensor, margins: bool, power: int
     ) -> tuple[Tensor, Tensor]:
         scores = GatherDot.forward(ctx, vectors, users, items, margins)
-        ctx.squared, gaps = power == 2, np.empty(len(ctx.arrays[0]) // 2, np.float32)
-        _forward(ctx.arrays[0], ctx.squared, gaps)
+        ctx.power = power
+        gaps = np.empty(len(ctx.vectors) // 2, np.float32)
+        _forward(ctx.vectors, power, gaps)
         return scores, torch.from_numpy(gaps)
 
     @staticmethod
-    def backward(ctx: Any, to_scores: Tensor, to_gaps: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, scores_upstream: Tensor, gaps_upstream: Tensor) -> tuple[Tensor | None, ...]:
         gradient = torch.empty(ctx.shape)
-        _backward(ctx.arrays[0], ctx.squared, array(to_gaps), gradient.numpy().reshape(-1, ctx.shape[2]))
-        return GatherDot.add_gradient(ctx, to_scores, gradient), None, None, None, None
+        _backward(ctx.vectors, ctx.power, array(gaps_upstream), gradient.numpy().reshape(ctx.vectors.shape))
+        GatherDot.add_gradient(ctx, scores_upstream, gradient)
+        return gradient, None, None, None, None
 
 
 @parallel
-def _forward(vectors: np.ndarray, squared: bool, gaps: np.ndarray) -> None:
-    for n in prange(len(gaps)):
-        x, total = 2 * np.int64(n), np.float32(0)
-        for d in range(0, vectors.shape[1], WIDTH):
-            gap = add_scaled(read(vectors, x, d), -1, read(vectors, x + 1, d))
-            total += dot(gap, gap if squared else signs(gap))
-        gaps[n] = total / np.float32(vectors.shape[1])
+def _forward(vectors: np.ndarray, power: int, gaps: np.ndarray) -> None:
+    """Fill `gaps [pairs]` from `vectors [2 * pairs, size]`."""
+    size = vectors.shape[1]
+    for pair in prange(len(gaps)):
+        row = 2 * np.int64(pair)
+        total = np.float32(0)
+        for column in range(0, size, WIDTH):
+            gap = add_scaled(read(vectors, row, column), -1, read(vectors, row + 1, column))
+            total += dot(gap, gap if power == 2 else signs(gap))
+        gaps[pair] = total / np.float32(size)
 
 
 @parallel
-def _backward(vectors: np.ndarray, squared: bool, upstream: np.ndarray, gradient: np.ndarray) -> None:
-    for n in prange(len(upstream)):
-        x, weight = 2 * np.int64(n), upstream[n] * (1 + squared) / vectors.shape[1]
-        for d in range(0, vectors.shape[1], WIDTH):
-            gap = add_scaled(read(vectors, x, d), -1, read(vectors, x + 1, d))
-            slope = gap if squared else signs(gap)
-            write(gradient, x, d, add_scaled(zeros(), weight, slope))
-            write(gradient, x + 1, d, add_scaled(zeros(), -weight, slope))
+def _backward(vectors: np.ndarray, power: int, upstream: np.ndarray, gradient: np.ndarray) -> None:
+    """Fill `gradient [2 * pairs, size]` from that of the gaps, `upstream [pairs]`."""
+    size = vectors.shape[1]
+    for pair in prange(len(upstream)):
+        row = 2 * np.int64(pair)
+        weight = upstream[pair] * power / size
+        for column in range(0, size, WIDTH):
+            gap = add_scaled(read(vectors, row, column), -1, read(vectors, row + 1, column))
+            slope = gap if power == 2 else signs(gap)
+            write(gradient, row, column, add_scaled(zeros(), weight, slope))
+            write(gradient, row + 1, column, add_scaled(zeros(), -weight, slope))

@@ -11,12 +11,13 @@ from recbole_debias.kernels.runtime import parallel, prange, serial, threads
 class Csr(NamedTuple):
     """A sparse matrix as kernels take it: always of the same types, so that each is compiled once."""
 
-    starts: np.ndarray
-    columns: np.ndarray
-    values: np.ndarray
+    starts: np.ndarray  # int64, [rows + 1]: row n has the entries from starts[n] to starts[n + 1].
+    columns: np.ndarray  # uint32, [entries]
+    values: np.ndarray  # float32, [entries]
 
     @classmethod
     def of(cls, matrix: csr_array) -> "Csr":
+        """The arrays of a SciPy matrix, which are copied only where their type differs."""
         return cls(
             np.ascontiguousarray(matrix.indptr, np.int64),
             np.ascontiguousarray(matrix.indices, np.int32).view(np.uint32),  # Unsigned: no check for negative indices.
@@ -24,13 +25,14 @@ class Csr(NamedTuple):
         )
 
     def to_scipy(self, n_rows: int, n_columns: int) -> csr_array:
+        """A SciPy matrix, `[n_rows, n_columns]`, that shares the columns and the values."""
         # SciPy widens the columns to the type of the starts, which would double their memory.
         starts = self.starts.astype(np.int32) if len(self.values) < 2**31 else self.starts
         return csr_array((self.values, self.columns.view(np.int32), starts), shape=(n_rows, n_columns))
 
 
 def dense_product(left: Csr, right: Csr, n_columns: int) -> np.ndarray:
-    """`left @ right` as a new float32 array."""
+    """`left [rows, inner] @ right [inner, n_columns]` as a new float32 array, `[rows, n_columns]`."""
     product = np.empty((len(left.starts) - 1, n_columns), np.float32)
     _dense_product(left, right, product, threads())
     return product
@@ -45,10 +47,11 @@ def _dense_product(left: Csr, right: Csr, product: np.ndarray, jobs: int) -> Non
 
 @serial
 def _product_row(left: Csr, right: Csr, row: int, total: np.ndarray) -> None:
+    """Fill `total [n_columns]` with one row of `left @ right`."""
     total[:] = 0
-    for n in range(left.starts[row], left.starts[row + 1]):
-        middle, weight = left.columns[n], left.values[n]
-        entries = slice(right.starts[middle], right.starts[middle + 1])
+    for entry in range(left.starts[row], left.starts[row + 1]):
+        inner, weight = left.columns[entry], left.values[entry]
+        entries = slice(right.starts[inner], right.starts[inner + 1])
         columns, values = right.columns[entries], right.values[entries]
-        for m in range(len(columns)):
-            total[columns[m]] += weight * values[m]
+        for n in range(len(columns)):
+            total[columns[n]] += weight * values[n]

@@ -1,83 +1,126 @@
 """The best items of each row of scores, with some items hidden."""
 
+import math
+
 import numpy as np
 import torch
+import torch.nn.functional as F
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from recbole_debias.kernels.runtime import array, parallel, prange, serial
+from recbole_debias.kernels.runtime import array, inlined, parallel, prange, serial
 
-_ROWS_A_JOB = 16
+_QUERIES_A_JOB = 16
 
 
 def top_k(scores: Tensor, hidden: csr_array, rows: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Items and their scores ``[B, k]``, best first. May overwrite ``scores [B, items]``.
+    """Each query's `k` best items, other than padding and its hidden ones. On the CPU a tie goes to the lower id.
 
-    Row ``b`` never gets padding or an item of ``hidden[rows[b]]``; a list that runs out is filled with item 0.
+    Args:
+        scores: `[queries, items]`. They may be overwritten.
+        hidden: The items to leave out, `[any number of rows, items]`.
+        rows: Each query's row of `hidden`, `[queries]`.
+        k: The length of the lists.
+
+    Returns:
+        The items and their scores, best first, both `[queries, k]`. A list that runs out is filled with 0 and -inf.
     """
     if not scores.is_cpu:
         return top_k_torch(scores, hidden, rows, k)
-    items = np.zeros((len(rows), k), np.int64)
-    values = np.full((len(rows), k), -np.inf, np.float32)
-    _top_k(array(scores), hidden.indptr, hidden.indices, rows, items, values)
-    return items, values
+    best_items = np.zeros((len(rows), k), np.int64)
+    best_scores = np.full((len(rows), k), -np.inf, np.float32)
+    _top_k(array(scores), hidden.indptr, hidden.indices, rows, best_items, best_scores)
+    return best_items, best_scores
 
 
 def top_k_torch(scores: Tensor, hidden: csr_array, rows: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    scores[tuple(torch.from_numpy(index).to(scores.device).long() for index in hidden[rows].nonzero())] = -torch.inf
+    """`top_k` in plain torch."""
+    queries, hidden_items = (torch.from_numpy(index).to(scores.device).long() for index in hidden[rows].nonzero())
+    scores[queries, hidden_items] = -torch.inf
     scores[:, 0] = -torch.inf
-    values, items = torch.nn.functional.pad(scores, (0, max(0, k - scores.shape[1])), value=-torch.inf).topk(k)
-    return items.masked_fill(values == -torch.inf, 0).cpu().numpy(), values.cpu().numpy()
-
-
-@serial
-def _select(row: np.ndarray, peaks: np.ndarray, items: np.ndarray, values: np.ndarray) -> None:
-    """Deal the row into lanes; the k-th highest lane peak bounds the k-th score, so most lanes are never read again."""
-    lanes, k = len(peaks), len(items)
-    peaks[:] = -np.inf
-    for start in range(0, len(row), lanes):
-        stripe = row[start : start + lanes]
-        for lane in range(len(stripe)):
-            peaks[lane] = stripe[lane] if stripe[lane] > peaks[lane] else peaks[lane]
-
-    bound, low = np.float32(-np.inf), np.float32(np.inf)
-    for lane in range(lanes):
-        peak = peaks[lane]
-        if bound < peak < low:
-            reaching = 0
-            for other in range(lanes):
-                reaching += peaks[other] >= peak
-            if reaching >= k:
-                bound = peak
-            else:
-                low = peak
-
-    filled = 0
-    for lane in range(lanes):
-        if peaks[lane] < bound:
-            continue
-        for item in range(lane, len(row), lanes):
-            score = row[item]
-            if score >= bound and score > -np.inf:
-                place = filled
-                while place and (values[place - 1] < score or (values[place - 1] == score and items[place - 1] > item)):
-                    if place < k:
-                        values[place], items[place] = values[place - 1], items[place - 1]
-                    place -= 1
-                if place < k:
-                    values[place], items[place] = score, item
-                filled = min(filled + 1, k)
+    missing_columns = max(0, k - scores.shape[1])
+    best_scores, best_items = F.pad(scores, (0, missing_columns), value=-torch.inf).topk(k)
+    best_items = best_items.masked_fill(best_scores == -torch.inf, 0)
+    return best_items.cpu().numpy(), best_scores.cpu().numpy()
 
 
 @parallel
 def _top_k(
-    scores: np.ndarray, starts: np.ndarray, hidden: np.ndarray, rows: np.ndarray, items: np.ndarray, values: np.ndarray
+    scores: np.ndarray,
+    hidden_starts: np.ndarray,
+    hidden_items: np.ndarray,
+    rows: np.ndarray,
+    best_items: np.ndarray,
+    best_scores: np.ndarray,
 ) -> None:
-    lanes = 128 * (1 + items.shape[1] // 32)
-    for job in prange((len(rows) + _ROWS_A_JOB - 1) // _ROWS_A_JOB):
+    k = best_items.shape[1]
+    lanes = 128 * (1 + k // 32)  # Over four times k, so that few lanes hold two of the best.
+    for job in prange(math.ceil(len(rows) / _QUERIES_A_JOB)):
         peaks = np.empty(lanes, np.float32)
-        for b in range(job * _ROWS_A_JOB, min(len(rows), (job + 1) * _ROWS_A_JOB)):
-            scores[b, 0] = -np.inf
-            for n in range(starts[rows[b]], starts[rows[b] + 1]):
-                scores[b, hidden[n]] = -np.inf
-            _select(scores[b], peaks, items[b], values[b])
+        for query in range(job * _QUERIES_A_JOB, min(len(rows), (job + 1) * _QUERIES_A_JOB)):
+            scores[query, 0] = -np.inf
+            for entry in range(hidden_starts[rows[query]], hidden_starts[rows[query] + 1]):
+                scores[query, hidden_items[entry]] = -np.inf
+            _select(scores[query], peaks, best_items[query], best_scores[query])
+
+
+@serial
+def _select(scores: np.ndarray, peaks: np.ndarray, best_items: np.ndarray, best_scores: np.ndarray) -> None:
+    """Fill one query's list from its `scores [items]`. `peaks [lanes]` is working space.
+
+    The items are dealt into lanes, like cards. At least k scores reach the k-th highest of the lanes' peaks, so a lane
+    whose peak is lower is never read again.
+    """
+    lanes, k = len(peaks), len(best_items)
+    _find_peaks(scores, peaks)
+    bound = _kth_highest(peaks, k)
+    filled = 0
+    for lane in range(lanes):
+        if peaks[lane] < bound:
+            continue
+        for item in range(lane, len(scores), lanes):
+            score = scores[item]
+            if score >= bound and score > -np.inf:
+                place = filled
+                while place > 0 and _ranks_before(score, item, best_scores[place - 1], best_items[place - 1]):
+                    if place < k:
+                        best_scores[place] = best_scores[place - 1]
+                        best_items[place] = best_items[place - 1]
+                    place -= 1
+                if place < k:
+                    best_scores[place] = score
+                    best_items[place] = item
+                filled = min(filled + 1, k)
+
+
+@inlined
+def _ranks_before(score: float, item: int, other_score: float, other_item: int) -> bool:
+    return score > other_score or (score == other_score and item < other_item)
+
+
+@serial
+def _find_peaks(scores: np.ndarray, peaks: np.ndarray) -> None:
+    """Set `peaks[lane]` to the highest of `scores[lane :: len(peaks)]`."""
+    peaks[:] = -np.inf
+    for start in range(0, len(scores), len(peaks)):
+        dealt = scores[start : start + len(peaks)]
+        for lane in range(len(dealt)):
+            peaks[lane] = dealt[lane] if dealt[lane] > peaks[lane] else peaks[lane]  # This form vectorises.
+
+
+@serial
+def _kth_highest(values: np.ndarray, k: int) -> np.float32:
+    """The k-th highest of a few values. Counting vectorises, so it is faster here than a partial sort."""
+    reached_by_k = np.float32(-np.inf)
+    reached_by_fewer = np.float32(np.inf)
+    for n in range(len(values)):
+        value = values[n]
+        if reached_by_k < value < reached_by_fewer:
+            reaching = 0
+            for other in range(len(values)):
+                reaching += values[other] >= value
+            if reaching >= k:
+                reached_by_k = value
+            else:
+                reached_by_fewer = value
+    return reached_by_k

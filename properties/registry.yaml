@@ -21,8 +21,29 @@ backbone:
   MF: recbole_debias.model.backbones:MF
   LightGCN: recbole_debias.model.backbones:LightGCN
 
-sampler: {}
+sampler:
+  uniform: recbole_debias.sampler.distributions:Uniform
+  popularity: recbole_debias.sampler.distributions:Popularity
+  margin: recbole_debias.sampler.distributions:Margin
+  pnsm: recbole_debias.sampler.distributions:Pnsm
 
-split: {}
+split:
+  IS: recbole_debias.splits.inverse_popularity:InversePopularitySplit
+  DICE: recbole_debias.splits.dice:DiceSplit
+  MACR: recbole_debias.splits.macr:MacrSplit
+  RS: recbole_debias.splits.ratio_and_leave_one_out:RatioSplit
+  LS: recbole_debias.splits.ratio_and_leave_one_out:LeaveOneOutSplit
+  TS: recbole_debias.splits.by_time:TimeSplit
+  auto: recbole_debias.splits.auto:AutoSplit
 
-metric: {}
+metric:
+  ARP: recbole_debias.evaluator.bias:average_popularity
+  APLT: recbole_debias.evaluator.bias:tail_share
+  Coverage: recbole_debias.evaluator.bias:coverage
+  Gini: recbole_debias.evaluator.bias:exposure_gini
+  TopShare: recbole_debias.evaluator.bias:exposure_top_share
+  PopRSP: recbole_debias.evaluator.bias:ranking_parity
+  PopREO: recbole_debias.evaluator.bias:equal_opportunity
+  HeadRecall: recbole_debias.evaluator.bias:head_recall
+  TailRecall: recbole_debias.evaluator.bias:tail_recall
+  IOU: recbole_debias.evaluator.bias:bestseller_overlap

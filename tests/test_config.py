@@ -149,7 +149,7 @@ def test_ordinary_recbole_settings_are_taken():
 @pytest.mark.parametrize(
     ("model", "given", "message"),
     [
-        ("Vanilla", INTERVENED | {"eval_args.order": "TO"}, "order TO does not apply to the intervened IS"),
+        ("Vanilla", INTERVENED | {"eval_args.order": "TO"}, "order TO does not apply to the IS split"),
         ("Vanilla", {"eval_args.quota": 2}, "quota belongs to the MACR split"),
         ("Vanilla", {"eval_args": {"split": {"RS": [8, 1, 1]}, "cap": 0.5}}, "cap belongs"),
         ("Vanilla", {"learner": "sgd", "betas": [0.5, 0.9]}, "'betas' belongs"),

@@ -8,8 +8,8 @@ from torch.testing import assert_close
 
 import recbole_debias
 from recbole_debias import InputError
+from recbole_debias.data.already_split import last_event_cut
 from recbole_debias.data.rows import Part
-from recbole_debias.data.splits import last_event_cut
 from recbole_debias.kernels.dropout import dropout
 from recbole_debias.model.methods.dcrec import conformity_weights, kl_term, last_items
 from recbole_debias.model.parts.item_graphs import ItemGraph, co_interaction_graph, transition_graph

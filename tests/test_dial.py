@@ -15,6 +15,8 @@ from scipy.sparse import csr_array
 
 import recbole_debias
 from recbole_debias import InputError
+from recbole_debias.calibration.likelihood import fit_setting
+from recbole_debias.calibration.tracing import trace_curve
 from recbole_debias.config import Config
 from recbole_debias.data.queries import Queries
 from recbole_debias.data.rows import Rows
@@ -22,9 +24,8 @@ from recbole_debias.evaluator.accuracy import Accuracy
 from recbole_debias.evaluator.bias import gini, top_share
 from recbole_debias.experiment.plan import read_experiment, variants
 from recbole_debias.kernels.rerank import rerank
-from recbole_debias.ranking.curve import Curve, Point, trace_curve
+from recbole_debias.ranking.curve import Curve, Point
 from recbole_debias.ranking.dial import Setting, unpriced_dial
-from recbole_debias.ranking.likelihood import fit_setting
 from recbole_debias.ranking.prices import work_out
 from recbole_debias.settings import layers
 from recbole_debias.settings.files import shipped
@@ -163,7 +164,7 @@ def test_on_any_other_split_there_is_no_trend():
 
 def test_another_budget_needs_no_training_and_no_new_fit(result, monkeypatch):
     monkeypatch.delattr(Trainer, "fit")
-    monkeypatch.delattr("recbole_debias.ranking.stage.fit_setting")
+    monkeypatch.delattr("recbole_debias.calibration.stage.fit_setting")
     ginis = [served_gini(result["output"], accuracy_budget=budget) for budget in (0, 0.05, 0.3)]
     assert ginis[0] > ginis[1] == served_gini(result["output"]) > ginis[2]
     assert recbole_debias.evaluate(result["output"], accuracy_budget=0.3)["gini@20"] < result["test_result"]["gini@20"]

@@ -46,23 +46,25 @@ LISTS = Lists(
 @pytest.mark.parametrize(
     ("metric", "expected"),
     [
-        (bias.ARP, (3.5 + 1) / 2),
-        (bias.APLT, (0.5 + 1) / 2),
-        (bias.Coverage, 3 / 5),
-        (bias.Gini, (0 * 1 + 2 * 1 + 4 * 2) / (5 * 4)),  # Counts 0, 0, 1, 1, 2.
-        (bias.PopRSP, 0.05 / 0.55),  # 1 of 2 head chances, 3 of 5 tail chances.
-        (bias.PopREO, 0),  # 1 of 2 in each group.
-        (bias.HeadRecall, (1 + 0) / 2),
-        (bias.TailRecall, (0 + 1) / 2),
-        (bias.IOU, (1 / 3 + 1 / 3) / 2),  # Against {2, 3} and {1, 4}.
+        (bias.average_popularity, (3.5 + 1) / 2),
+        (bias.tail_share, (0.5 + 1) / 2),
+        (bias.coverage, 3 / 5),
+        (bias.exposure_gini, (0 * 1 + 2 * 1 + 4 * 2) / (5 * 4)),  # Counts 0, 0, 1, 1, 2.
+        (bias.ranking_parity, 0.05 / 0.55),  # 1 of 2 head chances, 3 of 5 tail chances.
+        (bias.equal_opportunity, 0),  # 1 of 2 in each group.
+        (bias.head_recall, (1 + 0) / 2),
+        (bias.tail_recall, (0 + 1) / 2),
+        (bias.bestseller_overlap, (1 / 3 + 1 / 3) / 2),  # Against {2, 3} and {1, 4}.
     ],
 )
 def test_bias_metrics_by_hand(metric, expected):
-    assert metric.at(LISTS, 2) == pytest.approx(expected)
+    assert metric(LISTS, 2) == pytest.approx(expected)
 
 
 def test_bias_metrics_at_one():
-    assert [metric.at(LISTS, 1) for metric in (bias.PopREO, bias.IOU, bias.ARP)] == pytest.approx([1, 0.5, 3.5])
+    assert [
+        metric(LISTS, 1) for metric in (bias.equal_opportunity, bias.bestseller_overlap, bias.average_popularity)
+    ] == pytest.approx([1, 0.5, 3.5])
 
 
 @pytest.mark.parametrize(("model", "settings"), [("DTDN", {}), ("Vanilla", {}), ("MACR", {}), ("BPR", {})])

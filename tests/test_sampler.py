@@ -11,7 +11,8 @@ from scipy.sparse import csr_array
 from recbole_debias.kernels.draw import draw, draw_torch
 from recbole_debias.kernels.runtime import set_threads
 from recbole_debias.kernels.unseen import UnseenWeights
-from recbole_debias.sampler import NegativeSampler
+from recbole_debias.sampler import build_sampler
+from recbole_debias.settings.schema import NegativeSampling
 
 COUNTS = np.array([0, 0, 2, 5, 9, 10, 14, 20, 30])  # By item; item 0 is padding.
 both_forms = pytest.mark.parametrize("form", [draw, draw_torch])
@@ -26,10 +27,15 @@ def training_matrix():
     return csr_array(dense)
 
 
+def sampler_of(train, args):
+    defaults = {"sample_num": 1, "alpha": 1.0, "margin": 4, "margin_share": 1.0, "pool": 1}
+    return build_sampler(train, NegativeSampling(**defaults | args, dynamic=False, candidate_num=0))
+
+
 def shares(form, scale=1.0, **args):
     """How often each item is a negative for user 1's positive, whose count is 10."""
     train = training_matrix()
-    sampler = NegativeSampler(train, {"alpha": 1.0, "margin": 4, "margin_share": 1.0, "pool": 1} | args)
+    sampler = sampler_of(train, args)
     first_row = csr_array(train.toarray() * (np.arange(40) == 1)[:, None])
     return (
         np.bincount(form(sampler.sampling_table(scale), first_row, train, 40_000, 0, CPU).numpy()[0], minlength=9)
@@ -69,7 +75,7 @@ def test_never_a_seen_item_or_padding(form, seed, density, distribution):
     dense[0], dense[:, 0], dense[1, 1] = False, False, True
     train = csr_array(dense.astype(np.float32))
     args = {"distribution": distribution, "alpha": 2.0, "margin": 2, "margin_share": 1.0, "pool": 2}
-    negatives = form(NegativeSampler(train, args).sampling_table(1.0), train, train, 6, seed, CPU).numpy()
+    negatives = form(sampler_of(train, args).sampling_table(1.0), train, train, 6, seed, CPU).numpy()
     users = train.nonzero()[0]
     assert not dense[users[:, None], negatives].any()
     assert ((negatives == 0) == dense[users, 1:].all(1, keepdims=True)).all()
@@ -111,7 +117,7 @@ def test_a_user_with_nearly_every_item_costs_no_more_than_their_rows(form, unsee
     dense = np.ones((1, 100_001), np.float32)
     dense[0, [0, *unseen]] = 0
     train = csr_array(dense)
-    table = NegativeSampler(train, {"distribution": "uniform", "margin": 0}).sampling_table(1.0)
+    table = sampler_of(train, {"distribution": "uniform", "margin": 0}).sampling_table(1.0)
     set_threads(1)
     shares(form, distribution="uniform")  # Compiling is not timed.
     started = time.thread_time()
@@ -121,7 +127,7 @@ def test_a_user_with_nearly_every_item_costs_no_more_than_their_rows(form, unsee
 
 
 def test_threads_do_not_change_the_draw():
-    sampler = NegativeSampler(training_matrix(), {"distribution": "popularity", "alpha": 1.0, "margin": 0})
+    sampler = sampler_of(training_matrix(), {"distribution": "popularity", "alpha": 1.0, "margin": 0})
     drawn = []
     for threads in (1, 2):
         set_threads(threads)

@@ -38,19 +38,10 @@ def _register_models() -> None:
 
 
 def _register_metrics() -> None:
-    from recbole.evaluator import metric_information, metric_types, metrics_dict, smaller_metrics
+    from recbole_debias import registry
+    from recbole_debias.adapter.metric_tables import enter_metrics
 
-    from recbole_debias.evaluator.bias import BiasMetric
-
-    for metric in BiasMetric.__subclasses__():
-        name = metric.__name__.lower()
-        metrics_dict[name], metric_information[name], metric_types[name] = (
-            metric,
-            metric.metric_need,
-            metric.metric_type,
-        )
-        if metric.smaller:
-            smaller_metrics.append(name)
+    enter_metrics(registry.metrics.shipped)
 
 
 def _register_config() -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from recbole.utils import InputType
 
+from recbole_debias import registry
 from recbole_debias.adapter.stock_models import is_stock, refuse_unsupported
 from recbole_debias.errors import InputError
 
@@ -15,17 +16,11 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_INTERVENED_SPLITS = ("IS", "DICE", "MACR")
 _ADAMS = ("adam", "dense_adam", "amsgrad", "sparse_adam", "adamw")
 _GRAPH_SETTINGS = (
     *("n_layers", "graph_exponent", "self_loops", "hide_batch"),
     *("user_share", "layer_dropout", "bfloat16_layers"),
 )
-
-
-def _split_name(config: "Config") -> str:
-    split = config.settings["eval_args"]["split"]
-    return split if isinstance(split, str) else next(iter(split))
 
 
 def refuse_impossible(config: "Config") -> None:
@@ -38,8 +33,6 @@ def refuse_impossible(config: "Config") -> None:
         raise InputError("log_wandb needs wandb, which is not installed: pip install wandb.")
     if is_stock(config.model_class):
         refuse_unsupported(config)
-    if config.is_sequential and _split_name(config) not in ("LS", "TS"):
-        raise InputError(f"{model} is sequential: its split is eval_args: {{split: {{LS: valid_and_test}}}}, or TS.")
     if config.from_dict.get("accuracy_budget") and not settings["dial"]:
         raise InputError(f"accuracy_budget is spent by the dial, which is off for this {model}. Add --dial=true.")
     if config.is_own_model:
@@ -68,20 +61,20 @@ def refuse_ignored(config: "Config") -> None:
 
 
 def _ignored_in_splitting(config: "Config") -> Iterator[str]:
-    if config["benchmark_filename"]:  # As in RecBole, the files then are the split.
+    if config.typed.benchmark_filename:  # As in RecBole, the files then are the split.
         return
-    args, defaults = config.settings["eval_args"], config.defaults["eval_args"]
-    split = _split_name(config)
-    if args["order"] == "TO" and split in _INTERVENED_SPLITS:
+    args, split = config.typed.eval_args, config.typed.eval_args.split_name
+    honoured = registry.splits.get(split).honours
+    if args.order == "TO" and "order" not in honoured:
         yield (
-            f"eval_args order TO does not apply to the intervened {split} split. Leave it out, or split by time "
+            f"eval_args order TO does not apply to the {split} split. Leave it out, or split by time "
             "with eval_args: {split: {TS: [0.8, 0.1, 0.1]}}."
         )
-    if args["order"] != "TO" and config.is_sequential:
+    if args.order != "TO" and config.is_sequential:
         yield f"{config.model} is sequential, so its eval_args order must be TO."
-    if args["quota"] is not None and split != "MACR":
+    if args.quota is not None and "quota" not in honoured:
         yield f"eval_args quota belongs to the MACR split, and this split is {split}. Leave it out."
-    if args["cap"] != defaults["cap"] and split not in _INTERVENED_SPLITS:
+    if args.cap != config.defaults["eval_args"]["cap"] and "cap" not in honoured:
         yield f"eval_args cap belongs to the intervened splits, and this split is {split}. Leave it out."
 
 

@@ -18,9 +18,10 @@ import recbole_debias
 from recbole_debias.adapter import recbole_settings
 from recbole_debias.adapter.stock_models import find_model, is_stock
 from recbole_debias.config.combinations import refuse_impossible
+from recbole_debias.config.parts import check_parts, enter_named_metrics
 from recbole_debias.errors import InputError, nearest
 from recbole_debias.settings import layers
-from recbole_debias.settings.checking import check, check_metrics
+from recbole_debias.settings.checking import check, complete_metrics
 from recbole_debias.settings.files import PROPERTIES, RECBOLE, read_settings, shipped
 from recbole_debias.settings.schema import Settings, Text
 from recbole_debias.settings.source import Source, locate
@@ -84,6 +85,7 @@ class Config(RecBoleConfig):
     """
 
     typed: Settings
+    needs_parts = True
 
     def __init__(
         self,
@@ -136,12 +138,15 @@ class Config(RecBoleConfig):
             merged["train_neg_sample_args"] = {**sampling, **merged["train_neg_sample_args"]}
         self.defaults = defaults
         self.settings = check(schema, merged)
-        check_metrics(self.settings)
+        complete_metrics(self.settings)
+        enter_named_metrics(self.settings["metrics"])
         if not self.settings["dial"]:
             self.settings["accuracy_budget"] = 0.0
         self.final_config_dict = layers.merge(layers.recbole_defaults(), self.settings, self._derived()) | self.notes
         worked_out = ("split_seed", "refit", "checkpoint_dir", "output", "item_file")
         self.typed = schema.model_validate(self.settings | {key: self[key] for key in worked_out})
+        if self.needs_parts:
+            check_parts(self.typed, self.model, self.is_sequential)
         refuse_impossible(self)
 
     @property

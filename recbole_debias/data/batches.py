@@ -1,6 +1,7 @@
 """Training batches for our own models."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,8 +12,10 @@ from torch import Tensor
 
 from recbole_debias.config import Config
 from recbole_debias.data.dataset import Dataset
+from recbole_debias.data.fields import NEG_PREFIX
 from recbole_debias.errors import InputError, require_memory
 from recbole_debias.sampler import NegativeSampler
+from recbole_debias.settings.schema import RecipeSettings
 
 logger = logging.getLogger(__name__)
 
@@ -28,20 +31,24 @@ class Batches:
         self.config, self.dataset, self._dataset = config, dataset, dataset
         self.size = size
         self.margin_scale = 1.0  # The trainer sets it from the model's curriculum.
-        if config["train_batch_size"]:
-            self.step = max(1, config["train_batch_size"] // negatives)
+        settings = config.typed
+        if settings.train_batch_size:
+            self.step = max(1, settings.train_batch_size // negatives)
+        elif isinstance(settings, RecipeSettings):
+            self.step = max(_LEAST_BATCH, math.ceil(size / settings.steps_per_epoch))
         else:
-            self.step = max(_LEAST_BATCH, -(-size // config["steps_per_epoch"]))
+            raise InputError(f"{config.model} needs a number for 'train_batch_size'.")
 
     def __len__(self) -> int:
-        return -(-self.size // self.step)
+        return math.ceil(self.size / self.step)
 
     def get_model(self, model: Any) -> None:
         """RecBole offers the model for dynamic sampling, which our models do themselves."""
 
     def _shuffled(self, columns: Callable[[Tensor], dict[str, Tensor]], width: int) -> Iterator[Interaction]:
         """Small steps are looked up many at a time, which costs less than one by one."""
-        order = (torch.randperm if self.config["shuffle"] else torch.arange)(self.size, device=self.config["device"])
+        make_order = torch.randperm if self.config.typed.shuffle else torch.arange
+        order = make_order(self.size, device=self.config.device)
         for places in order.split(self.step * max(1, _NUMBERS_A_LOOKUP // (width * self.step))):
             table = columns(places)
             steps = zip(*(column.split(self.step) for column in table.values()), strict=True)
@@ -55,9 +62,9 @@ class PairBatches(Batches):
     """Positives `[B]` with their negatives `[B, M]`."""
 
     def __init__(self, config: Config, dataset: Dataset, sampler: NegativeSampler) -> None:
-        rows, args = dataset.rows, config["train_neg_sample_args"]
+        rows, args = dataset.rows, sampler.settings
         self.sampler = sampler
-        self.draws = args["sample_num"] * (args["candidate_num"] if args["dynamic"] else 1)
+        self.draws = args.sample_num * (args.candidate_num if args.dynamic else 1)
         require_memory(rows.train.nnz * self.draws * 4, "An epoch's negatives", "Lower sample_num.")
         user = np.repeat(np.arange(rows.shape[0], dtype=np.int32), rows.activity)
         has_negatives = rows.activity[user] < rows.shape[1] - 1
@@ -65,18 +72,19 @@ class PairBatches(Batches):
             raise InputError("Every user has every item in training, so there is no negative to learn from.")
         if full := np.count_nonzero(rows.activity == rows.shape[1] - 1):
             logger.warning("%d user(s) have every item, and so no negatives; their rows are not in the loss.", full)
-        self.usable = torch.from_numpy(np.flatnonzero(has_negatives)).to(config["device"])
-        self.users, self.items = (torch.from_numpy(ids).to(config["device"]) for ids in (user, rows.train.indices))
-        super().__init__(config, dataset, len(self.usable), args["sample_num"])
+        self.usable = torch.from_numpy(np.flatnonzero(has_negatives)).to(config.device)
+        self.users, self.items = (torch.from_numpy(ids).to(config.device) for ids in (user, rows.train.indices))
+        super().__init__(config, dataset, len(self.usable), args.sample_num)
 
     def __iter__(self) -> Iterator[Interaction]:
-        negatives = self.sampler.sample(self.draws, self.margin_scale, self.config["device"])
+        negatives = self.sampler.sample(self.draws, self.margin_scale, self.config.device)
         user, item = self.dataset.uid_field, self.dataset.iid_field
-        table = {user: self.users, item: self.items, self.config["NEG_PREFIX"] + item: negatives}
+        table = {user: self.users, item: self.items, NEG_PREFIX + item: negatives}
 
         def columns(places: Tensor) -> dict[str, Tensor]:
-            for step in places.split(self.step) if places.is_cpu else ():
-                step.numpy().sort()  # Rows are stored by user, so the step then walks through memory in order.
+            if places.is_cpu:
+                for step in places.split(self.step):
+                    step.numpy().sort()  # Rows are stored by user, so the step then walks through memory in order.
             row = places if self.size == len(self.users) else self.usable[places]
             return {field: column.index_select(0, row).long() for field, column in table.items()} | {ROW: row}
 
@@ -87,7 +95,7 @@ class UserBatches(Batches):
     """Users who have training rows, for methods that score the whole catalogue."""
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
-        self.users = torch.from_numpy(np.flatnonzero(dataset.rows.activity)).to(config["device"])
+        self.users = torch.from_numpy(np.flatnonzero(dataset.rows.activity)).to(config.device)
         super().__init__(config, dataset, len(self.users))
 
     def __iter__(self) -> Iterator[Interaction]:
@@ -100,7 +108,7 @@ class SequenceBatches(Batches):
     def __init__(self, config: Config, dataset: Dataset) -> None:
         if not len(dataset):
             raise InputError("No user has two training events, so there is no sequence to learn from.")
-        self.table = dataset.inter_feat.to(config["device"]).interaction
+        self.table = dataset.inter_feat.to(config.device).interaction
         super().__init__(config, dataset, len(dataset))
 
     def __iter__(self) -> Iterator[Interaction]:

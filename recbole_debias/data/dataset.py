@@ -11,14 +11,23 @@ from recbole.utils import FeatureSource, FeatureType
 from recbole_debias.adapter.debias_dataset import DebiasDataset
 from recbole_debias.config import Config
 from recbole_debias.config.late_changes import BuiltWith
+from recbole_debias.data.fields import ITEM_LIST_LENGTH_FIELD, LIST_SUFFIX
 from recbole_debias.data.prepare import log_split, prepare_rows
 from recbole_debias.data.rows import PARTS, Part, Rows
 from recbole_debias.data.sequences import timelines, windows
 from recbole_debias.errors import require_memory
 
+# A history holds no event of a later part, whatever the times say.
+_PARTS_IN_A_HISTORY: dict[Part | None, list[Part]] = {
+    Part.TRAIN: [Part.TRAIN],
+    Part.VALID: [Part.TRAIN, Part.VALID, Part.EXCLUDED],
+}
+
 
 class Dataset(DebiasDataset, RecBoleDataset):
     """All likes, or after `build` those of one part. For a sequential model, each comes with its history."""
+
+    config: Config
 
     def __init__(self, config: Config, rows: Rows | None = None) -> None:
         if rows is None:
@@ -42,9 +51,9 @@ class Dataset(DebiasDataset, RecBoleDataset):
             self.field2id_token[field] = np.array(ids, object)
             self.field2token_id[field] = {token: number for number, token in enumerate(ids)}
         if self.config.is_sequential:
-            self.item_id_list_field = self.iid_field + self.config["LIST_SUFFIX"]
-            self.item_list_length_field = self.config["ITEM_LIST_LENGTH_FIELD"]
-            self.max_item_list_len = width = self.config["MAX_ITEM_LIST_LENGTH"]
+            self.item_id_list_field = self.iid_field + LIST_SUFFIX
+            self.item_list_length_field = ITEM_LIST_LENGTH_FIELD
+            self.max_item_list_len = width = self.config.typed.MAX_ITEM_LIST_LENGTH
             setattr(self, f"{self.iid_field}_list_field", self.item_id_list_field)
             self.set_field_property(self.item_id_list_field, FeatureType.TOKEN_SEQ, FeatureSource.INTERACTION, width)
             self.set_field_property(self.item_list_length_field, FeatureType.TOKEN, FeatureSource.INTERACTION, 1)
@@ -73,12 +82,13 @@ class Dataset(DebiasDataset, RecBoleDataset):
 
     def _values(self) -> dict[str, np.ndarray]:
         """The other columns that the data has, under the names that the settings give them."""
-        columns = {
-            "RATING_FIELD": self.rows.rating,
-            "TIME_FIELD": self.rows.file_time,
-            "INTERVENE_MASK": self.rows.intervened,
-        }
-        return {self.config[key]: values for key, values in columns.items() if values is not None and self.config[key]}
+        settings, rows = self.config.typed, self.rows
+        columns = [
+            (settings.RATING_FIELD, rows.rating),
+            (settings.TIME_FIELD, rows.file_time),
+            (settings.INTERVENE_MASK, rows.intervened),
+        ]
+        return {field: values for field, values in columns if field and values is not None}
 
     def _with_values(self) -> Interaction:
         chosen = self._chosen()
@@ -89,9 +99,7 @@ class Dataset(DebiasDataset, RecBoleDataset):
 
     def _with_histories(self) -> Interaction:
         rows = self.rows
-        # A history holds no event of a later part, whatever the times say.
-        visible = {Part.TRAIN: [Part.TRAIN], Part.VALID: [Part.TRAIN, Part.VALID, Part.KNOWN]}.get(self.part)  # type: ignore[arg-type]
-        order, earlier = timelines(rows, rows.likes(*visible or Part))
+        order, earlier = timelines(rows, rows.likes(*_PARTS_IN_A_HISTORY.get(self.part, list(Part))))
         ends = np.flatnonzero(self._chosen()[order] & (earlier > 0))
         width = self.max_item_list_len
         require_memory(len(ends) * width * 13, "The table of histories", "Lower MAX_ITEM_LIST_LENGTH.")
@@ -107,13 +115,16 @@ class Dataset(DebiasDataset, RecBoleDataset):
         return Counter({item: int(counts[item]) for item in np.flatnonzero(counts).tolist()})
 
     def only(self, part: Part) -> "Dataset":
+        """The likes of one part, with the same ids."""
         dataset = self.copy(None)
         dataset.part = part
         return dataset
 
     def build(self) -> list["Dataset"]:
+        """The training, validation and test parts."""
         return [self.only(part) for part in PARTS.values()]
 
 
 def create_dataset(config: Config) -> Dataset:
+    """Read, filter and split the data that `config` names. `data_preparation` makes loaders from the result."""
     return Dataset(config)

@@ -2,6 +2,7 @@
 
 import http.client
 import logging
+import math
 import shutil
 import tempfile
 import urllib.request
@@ -36,7 +37,7 @@ def download(source: Source, dataset: str, url: str | None, show_progress: bool)
         with tempfile.TemporaryDirectory(prefix=".download-", dir=source.path.parent) as scratch:
             archive, folder = Path(scratch, "archive.zip"), Path(scratch, "folder")
             with urllib.request.urlopen(url, timeout=30) as response, archive.open("wb") as file:
-                chunks = -(-int(response.headers.get("Content-Length", 0)) // _CHUNK)
+                chunks = math.ceil(int(response.headers.get("Content-Length", 0)) / _CHUNK)
                 for chunk in progress(iter(lambda: response.read(_CHUNK), b""), "Download", chunks, show_progress):
                     file.write(chunk)
             _unpack(archive, folder, source.name)

@@ -28,14 +28,16 @@ class HeldOut(FullSortEvalDataLoader):
     Our ranking reads the matrices. Iterating gives RecBole's batches, so its own trainer can rank the same queries.
     """
 
+    config: Config
+
     def __init__(self, config: Config, dataset: Dataset, sampler: Any = None, shuffle: bool = False) -> None:
         assert dataset.part is not None
         rows, self.phase = dataset.rows, dataset.part.name.lower()
         self.training = rows.trained_on_for(dataset.part)  # The rows of the model that is scored here.
         self.likes = rows.matrix(rows.likes(dataset.part))  # By user id.
         has_likes = np.diff(self.likes.indptr) > 0
-        args = config["eval_args"]
-        keeps_new_users = args["new_users"] == "included" or args["protocol"] == "dice"
+        args = config.typed.eval_args
+        keeps_new_users = args.new_users == "included" or args.protocol == "dice"
         if config.is_sequential:
             self.queries = dataset.inter_feat
             self.users, items = (self.queries[field].numpy() for field in (dataset.uid_field, dataset.iid_field))
@@ -54,7 +56,7 @@ class HeldOut(FullSortEvalDataLoader):
             self.queries = Interaction({dataset.uid_field: torch.from_numpy(self.users)})
             self.targets = self.likes[self.users]
         self.new_users = np.setdiff1d(np.flatnonzero(has_likes), self.users)
-        self.mode = config["eval_args"]["mode"][self.phase]
+        self.mode = args.mode["valid" if dataset.part == Part.VALID else "test"]
         self.hidden = rows.matrix(self._hidden_rows(config, rows, dataset.part))  # By user id.
         self.sample_size = len(self.users)
         self.is_sequential = False
@@ -63,9 +65,11 @@ class HeldOut(FullSortEvalDataLoader):
 
     @property
     def asked(self) -> Queries:
+        """The queries of the users who have a history."""
         return Queries(self.queries, self.users, self.hidden, self.targets, self.candidates)
 
     def asked_of_new_users(self) -> Queries:
+        """The queries of the users who have none."""
         users, targets = self.new_users, self.likes[self.new_users]
         inputs = Interaction({self._dataset.uid_field: torch.from_numpy(users)})
         return Queries(inputs, users, self.hidden, targets, self._candidates(users, targets))
@@ -74,9 +78,9 @@ class HeldOut(FullSortEvalDataLoader):
         if config.is_sequential and self.mode.startswith(("uni", "pop", "last")):
             return np.zeros_like(rows.liked)  # As in RecBole, a history item may be among the sampled ones.
         hidden = rows.likes(Part.TRAIN)
-        if part == Part.TEST and (config["eval_args"]["protocol"] == "recbole" or rows.is_by_time):
+        if part == Part.TEST and (config.typed.eval_args.protocol == "recbole" or rows.is_by_time):
             hidden |= rows.likes(Part.VALID)
-        if rows.time is not None and (history := rows.likes(Part.KNOWN)).any():
+        if rows.time is not None and (history := rows.likes(Part.EXCLUDED)).any():
             asked_at = np.full(rows.shape[0], -np.inf)
             np.maximum.at(asked_at, rows.user[rows.likes(part)], rows.time[rows.likes(part)])
             hidden |= history & (rows.time < asked_at[rows.user])
@@ -95,7 +99,7 @@ class HeldOut(FullSortEvalDataLoader):
             return None
         count = int(mode.lstrip(string.ascii_letters))
         require_memory(targets.nnz * count * 24, f"Mode {mode}", "Sample fewer negatives, or rank in full.")
-        seed = [self.config["split_seed"], int(dataset.part)]
+        seed = [self.config.typed.seed_of_split, int(dataset.part)]
         return sampled_candidates(targets, self.hidden[users], self._weights(), count, seed)
 
     def _weights(self) -> np.ndarray:
@@ -107,7 +111,7 @@ class HeldOut(FullSortEvalDataLoader):
             return np.where(self.training.barred < 0, _NEVER, weights)
         if not self.config.is_sequential:
             raise InputError(f"Mode '{self.mode}' is for sequential models.")
-        order, earlier = timelines(rows, rows.likes(*list(Part)[: self._dataset.part]))
+        order, earlier = timelines(rows, rows.likes(*(part for part in Part if part < self._dataset.part)))
         last = order[np.r_[earlier[1:] == 0, True]]
         return np.maximum(np.bincount(rows.item[last], minlength=rows.shape[1]), _NEVER)
 

@@ -9,7 +9,7 @@ from recbole_debias.data.batches import PairBatches, SequenceBatches, UserBatche
 from recbole_debias.data.dataset import Dataset
 from recbole_debias.data.held_out import HeldOut
 from recbole_debias.data.rows import Part
-from recbole_debias.sampler import NegativeSampler
+from recbole_debias.sampler import build_sampler
 
 
 def train_loader(config: Config, train: Dataset, sampler: Any = None, shuffle: bool = True) -> Any:
@@ -20,14 +20,15 @@ def train_loader(config: Config, train: Dataset, sampler: Any = None, shuffle: b
 
 
 def _own_batches(config: Config, train: Dataset) -> Any:
-    args = config.settings["train_neg_sample_args"]
+    args = config.typed.train_neg_sample_args
     if config.is_sequential:
         return SequenceBatches(config, train)
     if args is None:
         return UserBatches(config, train)
-    return PairBatches(config, train, NegativeSampler(train.rows.train, args))
+    return PairBatches(config, train, build_sampler(train.rows.train, args))
 
 
 def data_preparation(config: Config, dataset: Dataset) -> tuple[Any, HeldOut, HeldOut]:
+    """The loaders of the training, validation and test parts of `dataset`, as RecBole's function of this name."""
     valid, test = (stock_loaders.CaseStudyHeldOut(config, dataset.only(part)) for part in (Part.VALID, Part.TEST))
     return train_loader(config, dataset.only(Part.TRAIN)), valid, test

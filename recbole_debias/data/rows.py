@@ -16,13 +16,17 @@ PADDING = "[PAD]"
 
 
 class Part(IntEnum):
+    """Where a row belongs. Runs store these numbers."""
+
     TRAIN = 0
     VALID = 1
     TEST = 2
-    KNOWN = 3  # In no part, yet not to be recommended: a dislike, or the history of a user who is only tested.
+    EXCLUDED = 3  # In no part, yet not to be recommended: a dislike, or the history of a user who is only tested.
 
 
 PARTS = {"train": Part.TRAIN, "valid": Part.VALID, "test": Part.TEST}
+# The columns of a table of pairs that become `Rows.latest`.
+LATEST = [f"latest in {name}" for name in PARTS]
 
 
 @dataclass(frozen=True)
@@ -126,7 +130,9 @@ class Rows:
     def _training_through(self, last: Part) -> "Rows":
         latest = None if self.latest is None else np.broadcast_to(self.latest[:, [last]], self.latest.shape)
         liked = self.liked if latest is None else np.isfinite(latest[:, last])
-        return replace(self, part=np.where(liked, Part.TRAIN, Part.KNOWN).astype(np.int8), liked=liked, latest=latest)
+        return replace(
+            self, part=np.where(liked, Part.TRAIN, Part.EXCLUDED).astype(np.int8), liked=liked, latest=latest
+        )
 
     def only(self, kept: np.ndarray) -> "Rows":
         """Some of the rows, with all ids as they are."""

@@ -21,7 +21,7 @@ def join_sequence_files(events: pd.DataFrame) -> pd.DataFrame:
         )
     length = events.groupby(["part", "sequence"])["time"].transform("size")
     events = events.assign(
-        length=length, role=events["part"].where(is_target | (events["part"] == Part.TRAIN), Part.KNOWN)
+        length=length, role=events["part"].where(is_target | (events["part"] == Part.TRAIN), Part.EXCLUDED)
     )
     # Shorter prefixes come first, so an event's first mention is in its place on the timeline.
     events = events.sort_values(["part", "length", "sequence", "time"], ignore_index=True)

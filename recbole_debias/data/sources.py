@@ -31,8 +31,8 @@ def read_source(config: Config) -> tuple[pd.DataFrame, pd.Series | None]:
     else:
         path = source.path if source.kind == "own" else source.path / f"{source.name}.inter"
         table = path if config.frame is None else config.frame
-        read = read_interactions(table, config, adjacency=bool(config["adjacency"]))
-    if config["anonymous_users"] == "ask":
+        read = read_interactions(table, config.typed, adjacency=bool(config.typed.adjacency))
+    if config.typed.anonymous_users == "ask":
         refuse_anonymous(read.events["user"].array)
     _log_reading(read, config)
     return read.events, read.titles
@@ -53,25 +53,25 @@ def _log_reading(read: Interactions, config: Config) -> None:
 
 def _fetch_if_missing(config: Config) -> None:
     if config.source.kind != "own" and not config.source.path.exists():
-        download(config.source, config.dataset, config["download_url"], config["show_progress"])
+        download(config.source, config.dataset, config.typed.download_url, config.typed.show_progress)
         # Only now can it be seen whether the files are split already.
-        config.source = locate(config.dataset, config.settings["data_path"], bool(config["benchmark_filename"]))
+        config.source = locate(config.dataset, config.typed.data_path, bool(config.typed.benchmark_filename))
 
 
 def _read_parts(config: Config) -> Interactions:
     source, reads = config.source, {}
     with unzipped(source.path) if source.path.is_file() else nullcontext(source.path) as folder:
-        for name, path in part_files(source, folder, config["benchmark_filename"]).items():
-            adjacency = config["adjacency"]
+        for name, path in part_files(source, folder, config.typed.benchmark_filename).items():
+            adjacency = config.typed.adjacency
             if adjacency is None:
-                adjacency = ".txt" in path.suffixes and not config["columns"]
+                adjacency = ".txt" in path.suffixes and not config.typed.columns
             where = str(source.path / path.relative_to(folder))
-            reads[name] = read_interactions(path, config, is_part=True, adjacency=adjacency, where=where)
+            reads[name] = read_interactions(path, config.typed, is_part=True, adjacency=adjacency, where=where)
     frames = [read.events.assign(part=np.int8(PARTS.get(name, Part.TRAIN))) for name, read in reads.items()]
     if "train_skew" in reads:  # DICE keeps the intervened training rows in a file of their own.
         frames[0]["intervened"] = False
-    if "intervened" not in frames[0] and config["INTERVENE_MASK"] != "intervene_mask":
-        mask = config["INTERVENE_MASK"]
+    if "intervened" not in frames[0] and config.typed.INTERVENE_MASK != "intervene_mask":
+        mask = config.typed.INTERVENE_MASK
         raise InputError(f"Found no column '{mask}' (INTERVENE_MASK) in the training part of {source.path}.")
 
     joined = reads.pop("train")

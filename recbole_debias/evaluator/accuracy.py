@@ -7,7 +7,7 @@ import numpy as np
 from recbole.evaluator import TopkMetric, metrics_dict
 from scipy.sparse import csr_array
 
-from recbole_debias.evaluator.lists import hits_of
+from recbole_debias.ranking.blocks import hits_of
 
 LEAST_HITS = 30  # With fewer queries that have a hit, a part cannot tell settings or models apart.
 
@@ -22,7 +22,7 @@ class Accuracy(NamedTuple):
     def standing_for(cls, valid_metric: str) -> Self:
         """That metric if it is one of accuracy, and otherwise recall."""
         name, k = valid_metric.lower().split("@")
-        return cls(name if issubclass(metrics_dict[name], TopkMetric) else "recall", int(k))
+        return cls(name if issubclass(metrics_dict.get(name, object), TopkMetric) else "recall", int(k))
 
     @property
     def key(self) -> str:

@@ -38,11 +38,11 @@ def conclusion(outcome: Outcome, valid: Scored, references: References) -> list[
 
 
 def _metric(outcome: Outcome) -> str:
-    return Accuracy.standing_for(outcome.config["valid_metric"]).key
+    return Accuracy.standing_for(outcome.config.typed.valid_metric).key
 
 
 def _against_references(outcome: Outcome, references: References) -> list[str]:
-    model, own = outcome.config["model"], outcome.test
+    model, own = outcome.config.model, outcome.test
     score = f"a test {_metric(outcome)} of {own.by_query.mean():.4f}"
     concentration = f"The most listed 1% of the items take {own.top_share:.0%} of its list slots"
     if not references:
@@ -63,7 +63,7 @@ def _against_references(outcome: Outcome, references: References) -> list[str]:
 
 
 def _what_the_budget_bought(outcome: Outcome, curve: Curve) -> str:
-    budget, start = outcome.config["accuracy_budget"], curve.points[0]
+    budget, start = outcome.config.typed.accuracy_budget, curve.points[0]
     if not budget:
         return "No accuracy was spent on spreading the lists; --accuracy_budget=0.05 would spend up to 5% of it."
     bought = curve.within(budget)

@@ -1,6 +1,6 @@
 """Ranked lists beside the truth that they are scored against."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from recbole_debias.data.held_out import HeldOut
 from recbole_debias.data.queries import Queries
-from recbole_debias.evaluator.ranking import rank_blocks
+from recbole_debias.ranking.blocks import hits_of, rank_blocks
 from recbole_debias.ranking.final_scores import Scorer
 
 
@@ -21,23 +21,31 @@ def head_items(popularity: np.ndarray, share: float) -> np.ndarray:
     return head
 
 
-def hits_of(items: np.ndarray, targets: csr_array) -> np.ndarray:
-    """For each of `items [queries, n]`, is it among its query's targets."""
-    queries = np.repeat(np.arange(len(items), dtype=np.int32), items.shape[1])
-    return targets[queries, items.ravel()].reshape(items.shape) > 0
-
-
 @dataclass
 class Lists:
-    items: np.ndarray  # [queries, K]; 0 fills a list that ran out of items.
+    """One recommender's lists for a held-out part. A metric is a function of these and a list length.
+
+    Users and items have the run's own numbers, which count from 1.
+
+    Attributes:
+        items: The lists, best first, shape [queries, K]. 0 fills a list that ran out of items.
+        users: The user of each query, shape [queries].
+        targets: The held-out likes, queries × items.
+        hidden: The items that a user's lists leave out, users × items.
+        popularity: Each item's training count, shape [items].
+        head_share: The share of the training rows that the head items hold.
+    """
+
+    items: np.ndarray
     users: np.ndarray
-    targets: csr_array  # By query.
-    hidden: csr_array  # By user id.
+    targets: csr_array
+    hidden: csr_array
     popularity: np.ndarray
     head_share: float
 
     @cached_property
     def hits(self) -> np.ndarray:
+        """For each of `items`, is it a held-out like of its query."""
         return hits_of(self.items, self.targets)
 
     @cached_property
@@ -47,8 +55,17 @@ class Lists:
         return np.stack([head, ~head]) & (np.arange(len(head)) > 0)
 
     def recall(self, k: int) -> np.ndarray:
-        """Each query's."""
+        """Recall@k of each query, shape [queries]."""
         return self.hits[:, :k].sum(1) / np.diff(self.targets.indptr)
+
+
+Metric = Callable[[Lists, int], float]
+
+
+def smaller_is_better(metric: Metric) -> Metric:
+    """Mark a metric that validation should bring down. RecBole's metrics carry the same mark."""
+    metric.smaller = True  # type: ignore[attr-defined]
+    return metric
 
 
 def rank(scorers: Sequence[Scorer], held_out: HeldOut, k: int, most_queries: int | None = None) -> list[Lists]:
@@ -60,8 +77,10 @@ def rank_queries(scorers: Sequence[Scorer], asked: Queries, held_out: HeldOut, k
     config = held_out.config
     assert asked.targets is not None
     items = np.empty((len(scorers), len(asked), k), np.int32)
-    ranked = rank_blocks(scorers, asked.inputs, asked.users, asked.hidden, k, config["device"], asked.candidates)
+    ranked = rank_blocks(scorers, asked.inputs, asked.users, asked.hidden, k, config.device, asked.candidates)
     for block, lists in ranked:
         items[:, block] = [best for best, _ in lists]
     popularity = held_out.training.popularity
-    return [Lists(best, asked.users, asked.targets, asked.hidden, popularity, config["head_share"]) for best in items]
+    return [
+        Lists(best, asked.users, asked.targets, asked.hidden, popularity, config.typed.head_share) for best in items
+    ]

@@ -9,7 +9,7 @@ from recbole_debias.data.rows import Rows
 from recbole_debias.evaluator.groups import by_group
 from recbole_debias.evaluator.lists import rank, rank_queries
 from recbole_debias.evaluator.metrics import Scored, list_held_out, report, scored
-from recbole_debias.evaluator.ranking import undialled_scorer
+from recbole_debias.evaluator.scorers import undialled_scorer
 from recbole_debias.ranking.curve import Curve
 from recbole_debias.ranking.dial import Setting
 from recbole_debias.ranking.final_scores import most_popular
@@ -28,7 +28,7 @@ class Outcome:
 
     @classmethod
     def of(cls, model: Any, test: HeldOut) -> Self:
-        config, k = test.config, max(test.config["topk"])
+        config, k = test.config, max(test.config.typed.topk)
         lists = list_held_out(model, test)
         own, undialled, new_users_result = scored(lists, test), None, None
         if model.dial and model.dial.setting == Setting():
@@ -36,7 +36,7 @@ class Outcome:
         elif model.dial:
             undialled = scored(rank([undialled_scorer(model, config, test.training)], test, k)[0], test)
         if len(test.new_users):
-            fallback = most_popular(test.training, config["device"])
+            fallback = most_popular(test.training, config.device)
             new_users_result = report(rank_queries([fallback], test.asked_of_new_users(), test, k)[0], test)
         return cls(
             config=config,
@@ -60,7 +60,7 @@ class Outcome:
         if self.groups:
             plain["test_groups"] = self.groups
         if self.curve and self.undialled:
-            budget = self.config["accuracy_budget"]
+            budget = self.config.typed.accuracy_budget
             plain["dial"] = {
                 "accuracy_budget": budget,
                 "setting": asdict(self.curve.within(budget).setting),

@@ -6,6 +6,7 @@ from recbole.data.interaction import Interaction
 from scipy.sparse import csr_array
 
 from recbole_debias.config import Config
+from recbole_debias.data.fields import LIST_SUFFIX
 from recbole_debias.data.held_out import HeldOut
 from recbole_debias.data.rows import Rows
 from recbole_debias.evaluator.accuracy import Accuracy
@@ -25,15 +26,15 @@ References = dict[str, Scored]
 def measure_references(valid: HeldOut, test: HeldOut) -> References:
     """Bestsellers, recent bestsellers where there are times, and plain EASE. Each is set on validation alone."""
     config, before, rows = test.config, valid.training, test.training
-    set_threads(config["threads"])
-    accuracy, device = Accuracy.standing_for(config["valid_metric"]), config["device"]
+    set_threads(config.typed.threads)
+    accuracy, device = Accuracy.standing_for(config.typed.valid_metric), config.device
 
     def valid_score(scorer: Scorer) -> float:
         [lists] = rank([as_served(scorer, config, before)], valid, accuracy.k, _CHOICE_USERS)
         return float(accuracy.by_query(lists.items, lists.targets).mean())
 
     def tested(scorer: Scorer) -> Scored:
-        [lists] = rank([as_served(scorer, config, rows)], test, max(config["topk"]))
+        [lists] = rank([as_served(scorer, config, rows)], test, max(config.typed.topk))
         return scored(lists, test)
 
     references = {"bestsellers": tested(_same_for_all(rows.popularity, device))}
@@ -61,13 +62,13 @@ def _same_for_all(counts: np.ndarray, device: torch.device) -> Scorer:
 
 
 def _by_links(links: Links, config: Config, rows: Rows) -> Scorer:
-    tie_break = torch.from_numpy(rows.popularity / rows.popularity.max() * TIE_BREAK).float().to(config["device"])
+    tie_break = torch.from_numpy(rows.popularity / rows.popularity.max() * TIE_BREAK).float().to(config.device)
 
     def histories_of(queries: Interaction) -> csr_array:
         if not config.is_sequential:
-            return rows.train[queries[config["USER_ID_FIELD"]].numpy()]
+            return rows.train[queries[config.typed.USER_ID_FIELD].numpy()]
         # The history that a sequential model gets, which may reach past training.
-        items = queries[config["ITEM_ID_FIELD"] + config["LIST_SUFFIX"]].numpy()
+        items = queries[config.typed.ITEM_ID_FIELD + LIST_SUFFIX].numpy()
         query, place = items.nonzero()
         entries = np.ones(len(query), np.float32), (query, items[query, place])
         return csr_array(entries, shape=(len(items), rows.shape[1]))

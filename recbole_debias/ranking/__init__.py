@@ -1,1 +1,1 @@
-"""The dial: one stage between any model's scores and its lists, which sets how popular and how even they are."""
+"""From any scores to lists: the dial, which sets how popular and how even they are, and the top K of each query."""

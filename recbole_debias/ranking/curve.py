@@ -1,26 +1,9 @@
 """The trade between accuracy and even exposure, measured on validation, and the point that a budget buys."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-import numpy as np
-import torch
-
-from recbole_debias.data.queries import Queries
-from recbole_debias.data.rows import Rows
-from recbole_debias.evaluator.accuracy import LEAST_HITS, Accuracy, paired_gap
-from recbole_debias.evaluator.bias import gini, top_share
-from recbole_debias.ranking.dial import Setting, unpriced_dial
-from recbole_debias.ranking.final_scores import Scorer
-from recbole_debias.ranking.likelihood import Fit
-from recbole_debias.ranking.prices import Market
-from recbole_debias.ranking.shortlists import Pool, shortlist
-
-# Values of η, in the unit in which a gain of 1 makes an item e times as likely.
-_PRICES = (0.05, 0.1, 0.15, *(0.2 * 1.12**step for step in range(27)))
-_CLEAR_GAIN = 2.0  # Standard errors by which a change must beat no change.
-_MOST_COST = 0.5  # The curve ends here.
-_MOST_VALID_SLOTS, _MOST_PRICED_SLOTS = 20 * 8192, 20 * 4096
+from recbole_debias.ranking.dial import Setting
 
 
 @dataclass(frozen=True)
@@ -50,43 +33,16 @@ class Curve:
         return cls(plain["k"], [Point(**point | {"setting": Setting(**point["setting"])}) for point in plain["points"]])
 
 
-def trace_curve(
-    scorer: Scorer, fit: Fit, valid: Queries, users: Queries, rows: Rows, accuracy: Accuracy, device: torch.device
-) -> Curve:
-    """From the most accurate setting through rising prices. Prices come from `users`, and accuracy from `valid`."""
-    k, valid = accuracy.k, valid.sample(max(1024, _MOST_VALID_SLOTS // accuracy.k))
-    assert (targets := valid.targets) is not None
+@dataclass(frozen=True)
+class Curves:
+    """What validation showed of the dial."""
 
-    def pool_for(setting: Setting) -> Pool:
-        pool = Pool(scorer, setting, valid, k, device)
-        pool.deepen(setting.offsets(rows))
-        return pool
+    lists: Curve
+    vectors: Curve | None = None  # Where the item prior ranks too: the curve of the inner product alone.
 
-    most_accurate = setting = fit.setting
-    pool = pool_for(setting)
-    best = accuracy.by_query(pool.best(setting.offsets(rows)), targets)
-    unchanged = accuracy.by_query(shortlist(scorer, unpriced_dial(Setting(), rows, device), valid, k).items, targets)
-    gain, error = paired_gap(best, unchanged)
-    if gain <= _CLEAR_GAIN * error or np.count_nonzero(best) < LEAST_HITS:
-        most_accurate, best = Setting(), unchanged
-        setting = Setting(floor=setting.floor)  # The same order, on the scale that prices need.
-        pool = pool_for(setting)
-    market = Market(scorer, setting, users.sample(max(512, _MOST_PRICED_SLOTS // k)), rows, k, device)
+    def as_plain(self) -> dict[str, Any]:
+        return {"lists": self.lists.as_plain(), "vectors": self.vectors and self.vectors.as_plain()}
 
-    def point(setting: Setting, scores: np.ndarray, offsets: np.ndarray) -> Point:
-        loss, error = paired_gap(best, scores)
-        slots = market.slots(offsets)[1:]
-        cost = (loss + error) / best.mean() if best.any() else 0.0
-        return Point(setting, float(scores.mean()), float(cost), gini(slots), top_share(slots))
-
-    points = [point(most_accurate, best, market.unpriced)]
-    if np.count_nonzero(best) < LEAST_HITS:  # Too few to tell what a price costs.
-        return Curve(k, points)
-    for price in (share * fit.unit for share in _PRICES):
-        offsets, is_sound = market.settle(price)
-        if not is_sound or points[-1].cost > _MOST_COST:
-            break
-        if pool.deepenings < market.pool.deepenings:
-            pool.deepen(offsets)
-        points.append(point(replace(setting, price=price), accuracy.by_query(pool.best(offsets), targets), offsets))
-    return Curve(k, points)
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> Self:
+        return cls(Curve.from_plain(plain["lists"]), plain["vectors"] and Curve.from_plain(plain["vectors"]))

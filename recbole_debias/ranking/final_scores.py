@@ -37,10 +37,10 @@ def most_popular(rows: Rows, device: torch.device) -> Scorer:
 
 def as_served(scorer: Scorer, config: Config, rows: Rows, dial: Dial | None = None) -> Scorer:
     """`finished`, with the fallback for a user who has no training row. A sequential query brings its own history."""
-    final, fallback = finished(scorer, rows, dial, config["device"]), most_popular(rows, config["device"])
+    final, fallback = finished(scorer, rows, dial, config.device), most_popular(rows, config.device)
     if config.is_sequential:
         return final
-    is_new, user_field = torch.from_numpy(rows.activity == 0), config["USER_ID_FIELD"]
+    is_new, user_field = torch.from_numpy(rows.activity == 0), config.typed.USER_ID_FIELD
 
     def score(queries: Interaction) -> Tensor:
         scores, new = final(queries), is_new[queries[user_field].cpu()]

@@ -8,10 +8,9 @@ import torch
 from scipy.sparse import csr_array
 
 from recbole_debias.data.queries import Queries
-from recbole_debias.evaluator.lists import hits_of
-from recbole_debias.evaluator.ranking import blocks, restrict
 from recbole_debias.kernels.rerank import rerank
 from recbole_debias.kernels.top_k import top_k
+from recbole_debias.ranking.blocks import blocks, hits_of, restrict
 from recbole_debias.ranking.dial import Dial, Setting
 from recbole_debias.ranking.final_scores import Scorer
 

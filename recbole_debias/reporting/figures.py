@@ -92,7 +92,7 @@ def accuracy_and_popularity(findings: Findings) -> Figure:
         scores = method.scores(findings.metric)
         spread = scores.std(ddof=1) if len(scores) > 1 else None
         axes.errorbar(
-            method.mean_over_seeds(bias.ARP.at, findings.k),
+            method.mean_over_seeds(bias.average_popularity, findings.k),
             scores.mean(),
             spread,
             fmt=marker,
@@ -143,7 +143,9 @@ def overlap_with_popular(findings: Findings) -> Figure:
     figure, [axes] = _canvas()
     for method in _drawn(findings):
         lengths = np.unique(np.linspace(1, method.lists.items.shape[1], 6).round().astype(int))
-        axes.plot(lengths, [method.mean_over_seeds(bias.IOU.at, k) for k in lengths], "o-", label=method.name)
+        axes.plot(
+            lengths, [method.mean_over_seeds(bias.bestseller_overlap, k) for k in lengths], "o-", label=method.name
+        )
     axes.set(xlabel="list length", ylabel="IOU with the most popular items")
     axes.set_ylim(bottom=0)
     return _with_legend(figure)

@@ -51,7 +51,7 @@ def _about_the_runs(findings: Findings, differences: dict[str, Difference]) -> l
         groups.setdefault(f"{outcome} {baseline}", []).append(f"{name} {found.gain:+.1%}")
     lines += [f"{outcome}: {', '.join(names)}." for outcome, names in sorted(groups.items())]
     wanted = lists.popularity[lists.targets.indices].mean()
-    shown = best.mean_over_seeds(bias.ARP.at, findings.k)
+    shown = best.mean_over_seeds(bias.average_popularity, findings.k)
     lines.append(
         f"The items that {best.name} recommends have {shown:,.0f} training rows on average; "
         f"those that its users liked in the test part have {wanted:,.0f}."

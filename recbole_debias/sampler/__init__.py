@@ -1,5 +1,6 @@
 """Negatives, drawn from training counts alone."""
 
-from recbole_debias.sampler.negatives import NegativeSampler, sampled_candidates
+from recbole_debias.sampler.candidates import sampled_candidates
+from recbole_debias.sampler.negatives import NegativeSampler, build_sampler
 
-__all__ = ["NegativeSampler", "sampled_candidates"]
+__all__ = ["NegativeSampler", "build_sampler", "sampled_candidates"]

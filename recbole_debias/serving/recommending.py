@@ -17,8 +17,9 @@ from recbole_debias.config import Config
 from recbole_debias.data.rows import Rows
 from recbole_debias.data.sequences import timelines, windows
 from recbole_debias.errors import InputError
-from recbole_debias.evaluator.ranking import blocks, undialled_scorer
+from recbole_debias.evaluator.scorers import undialled_scorer
 from recbole_debias.kernels.top_k import top_k
+from recbole_debias.ranking.blocks import blocks
 from recbole_debias.ranking.final_scores import finished, most_popular
 from recbole_debias.serving.request import Request
 

@@ -34,7 +34,7 @@ def parse_exclude(exclude: Iterable[str] | str | None) -> frozenset[str]:
 
 
 def rows_of(rows: Rows, names: frozenset[str]) -> np.ndarray:
-    parts = [PARTS[name] for name in names & PARTS.keys()] + [Part.KNOWN] * ("train" in names)
+    parts = [PARTS[name] for name in names & PARTS.keys()] + [Part.EXCLUDED] * ("train" in names)
     in_no_part = np.where(rows.liked_in_the_end, "train" in names, "disliked" in names)
     return np.where(rows.liked, rows.likes(*parts), in_no_part)
 
@@ -66,11 +66,11 @@ def _read_history(history: History, config: Config, rows: Rows) -> pd.DataFrame:
         pairs = [(str(user), item) for user, items in history.items() for item in _as_text(items)]
         return pd.DataFrame(pairs, columns=["user", "item"]).assign(liked=True, says_something=True)
     table = history if isinstance(history, pd.DataFrame) else expanded(history)
-    read = read_interactions(table, config, is_history=True)
+    read = read_interactions(table, config.typed, is_history=True)
     for reason, count in read.dropped.items():
         logger.warning("Left out %s history rows %s.", f"{count:,}", reason)
     events = read.events
-    if "rating" in events and events["rating"].notna().any() and ratings.is_judged_by_scale(config):
+    if "rating" in events and events["rating"].notna().any() and ratings.is_judged_by_scale(config.typed):
         # A few ratings do not show their scale; the run's ratings do.
         known = events["rating"].to_numpy() if rows.rating is None or np.isnan(rows.rating).all() else rows.rating
         events["verdict"], _ = ratings.with_scale_applied(events, known)

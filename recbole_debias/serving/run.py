@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
-from recbole_debias.config import Config
+from recbole_debias.config.stored import StoredConfig
 from recbole_debias.data.held_out import HeldOut
 from recbole_debias.data.prepare import titles_of
 from recbole_debias.data.rows import PARTS, Rows
@@ -53,7 +53,7 @@ class Run:
         stored, self.changes = self.folder.settings(), layers.normalise(settings)
         if self.changes.get("dial") is False:
             stored["accuracy_budget"] = 0.0
-        self.config = Config(config_dict=layers.merge(stored, _HOW_TO_READ, self.changes))
+        self.config = StoredConfig(config_dict=layers.merge(stored, _HOW_TO_READ, self.changes))
         rescoring = self.changes.keys() & {"rank_by", *getattr(self.config.model_class, "ranking_settings", ())}
         args = {key for key, value in self.config.settings["eval_args"].items() if value != stored["eval_args"][key]}
         if fixed := (self.changes.keys() - _CHANGEABLE - rescoring) | (args - {"mode", "protocol", "new_users"}):

@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import Any
 
 from recbole_debias.adapter.stock_ranker import ranker_of
+from recbole_debias.calibration.stage import set_dial
 from recbole_debias.config import Config
 from recbole_debias.data import Dataset
 from recbole_debias.data.held_out import HeldOut
 from recbole_debias.data.rows import Part, Rows
 from recbole_debias.errors import InputError
-from recbole_debias.ranking.stage import Curves, set_dial
+from recbole_debias.ranking.curve import Curves
 from recbole_debias.trainer.choosing import measure_curves
 from recbole_debias.trainer.run_folder import RunFolder, Stage
 from recbole_debias.trainer.trainer import build_model

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recbole_debias.adapter.stock_ranker import ranker_of
+from recbole_debias.calibration.stage import dial_for
 from recbole_debias.config import Config
 from recbole_debias.data.held_out import HeldOut
 from recbole_debias.data.rows import Rows
 from recbole_debias.errors import InputError
 from recbole_debias.evaluator.accuracy import Accuracy
 from recbole_debias.evaluator.lists import rank
-from recbole_debias.evaluator.ranking import scorer_of
+from recbole_debias.evaluator.scorers import scorer_of
 from recbole_debias.model.ranker import Choices
 from recbole_debias.ranking.dial import Dial
 from recbole_debias.ranking.final_scores import as_served
-from recbole_debias.ranking.stage import dial_for
 
 logger = logging.getLogger(__name__)
 

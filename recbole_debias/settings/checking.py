@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
-from recbole.evaluator import metric_information
 
 from recbole_debias.errors import InputError, nearest
 
@@ -16,6 +15,7 @@ _brief.maxstring, _brief.maxlevel = 200, 2
 
 
 def check(schema: type[BaseModel], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings as plain values of the right types, or an `InputError` with a line for each bad one."""
     try:
         return schema.model_validate(settings).model_dump(mode="json")
     except ValidationError as error:
@@ -45,13 +45,9 @@ def _explain(schema: type[BaseModel], problem: Mapping[str, Any]) -> str:
     return f"Bad value{value} for '{'.'.join(path)}': {reason}"
 
 
-def check_metrics(settings: dict[str, Any]) -> None:
-    """Also adds the validation metric, and its K, to those that are reported."""
+def complete_metrics(settings: dict[str, Any]) -> None:
+    """Add the validation metric, and its K, to those that are reported."""
     name, _, k = settings["valid_metric"].partition("@")
-    usable = [metric for metric, needs in metric_information.items() if needs[0] in ("rec.topk", "rec.items")]
-    for metric in [*settings["metrics"], name]:
-        if metric.lower() not in usable:
-            raise InputError(f"'{metric}' is not a top-K metric. {nearest(metric, usable)}")
     if not (k.isdecimal() and 0 < int(k) <= 10_000):
         raise InputError(f"Bad value '{settings['valid_metric']}' for 'valid_metric': write it as Recall@20.")
     settings["valid_metric"] = f"{name}@{int(k)}"

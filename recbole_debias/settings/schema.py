@@ -10,6 +10,8 @@ from recbole_debias.errors import nearest
 
 
 class Group(BaseModel):
+    """Settings that refuse an unknown key."""
+
     model_config = ConfigDict(extra="forbid", defer_build=True, allow_inf_nan=False)
 
 
@@ -34,18 +36,18 @@ def _check_intervals(text: str) -> str:
     return text
 
 
-def _no_switch(value: Any) -> Any:
+def _refuse_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("it needs a number")
     return value
 
 
-Number = Annotated[float, BeforeValidator(_no_switch)]
+Number = Annotated[float, BeforeValidator(_refuse_boolean)]
 Weight = Annotated[Number, Field(ge=0)]
 Positive = Annotated[Number, Field(gt=0)]
 Share = Annotated[Number, Field(ge=0, le=1)]
 Fraction = Annotated[Number, Field(ge=0, lt=1)]
-Whole = Annotated[int, BeforeValidator(_no_switch), Field(ge=0)]
+Whole = Annotated[int, BeforeValidator(_refuse_boolean), Field(ge=0)]
 Count = Annotated[Whole, Field(ge=1)]
 Seed = Annotated[Whole, Field(lt=2**32)]
 Intervals = Annotated[str, AfterValidator(_check_intervals)]
@@ -56,22 +58,26 @@ Names = Annotated[list[str], Listed]
 Candidates = Annotated[list[Weight], Listed, Field(min_length=1)]
 Bfloat16 = Annotated[bool, Field(description="Train with bfloat16 matrix products, on a CPU that has them.")]
 
-SPLIT_SHARES = {"IS": 3, "DICE": 4, "MACR": 3, "RS": 3, "TS": 3}
 
-
-def _checked_cut(cut: Any) -> str | float:
-    """A time in the data's own numbers, or a date as ISO text."""
-    if isinstance(cut, int | float) and not isinstance(cut, bool):
-        return cut
-    try:
-        datetime.datetime.fromisoformat(str(cut))
-    except ValueError:
-        raise ValueError(f"TS takes three shares, or two dates written as 2024-03-31; {cut!r} is none") from None
-    return str(cut)
+def _as_plain(value: Any) -> Any:
+    """Arguments as a run stores them: lists for tuples, and text for the dates that YAML has read."""
+    if isinstance(value, list | tuple):
+        return [_as_plain(one) for one in value]
+    if isinstance(value, dict):
+        return {str(key): _as_plain(one) for key, one in value.items()}
+    if isinstance(value, datetime.date):
+        return str(value)
+    if not isinstance(value, str | int | float | None):
+        raise ValueError(f"a split takes numbers, text, dates and lists of them, not {type(value).__name__}")
+    return value
 
 
 class NegativeSampling(Group):
-    distribution: Literal["uniform", "popularity", "margin", "pnsm"] = Field(description="How negatives are drawn.")
+    """The keys of `train_neg_sample_args`."""
+
+    distribution: str = Field(
+        description="The sampler: `uniform`, `popularity`, `margin`, `pnsm` or [your own](extending-parts.md)."
+    )
     sample_num: Annotated[Count, Field(le=1024)] = Field(description="Negatives for each positive.")
     alpha: Annotated[Weight, Field(le=2)] = Field(description="Weights are training counts to this power.")
     margin: Weight = Field(description="Least difference in training count between a positive and its negatives.")
@@ -98,9 +104,11 @@ class NegativeSampling(Group):
 
 
 class EvalArgs(Group):
-    split: dict[str, Any] | Literal["auto"] = Field(
-        description="`IS`, `DICE`, `MACR`, `RS` or `TS` with its shares, `TS` with two dates, `LS: valid_and_test`, or "
-        "`auto`, the default for your own file."
+    """The keys of `eval_args`. Each split checks its own arguments."""
+
+    split: dict[str, Any] | str = Field(
+        description="`IS`, `DICE`, `MACR`, `RS` or `TS` with its shares, `TS` with two dates, `LS: valid_and_test`, "
+        "`auto`, which is the default for your own file, or [a split of your own](extending-parts.md)."
     )
     cap: Annotated[Share, Field(gt=0)] = Field(description="How hard an intervened split may draw on a rare item.")
     quota: Count | None = Field(description="`MACR` split: held-out rows for each item, in place of the shares.")
@@ -116,29 +124,22 @@ class EvalArgs(Group):
         description="Are users with no history reported apart, or scored with the others, on the most popular items."
     )
 
+    @property
+    def split_name(self) -> str:
+        """`IS` of `{IS: [0.6, 0.1, 0.3]}`."""
+        return self.split if isinstance(self.split, str) else next(iter(self.split))
+
+    @property
+    def split_arguments(self) -> Any:
+        """What follows the split's name; `None` if the name stands alone."""
+        return None if isinstance(self.split, str) else self.split[self.split_name]
+
     @field_validator("split", mode="before")
     @classmethod
     def _check_split(cls, split: Any) -> Any:
-        if split == "auto":
-            return split
-        if not isinstance(split, dict) or len(split) != 1:
+        if not (isinstance(split, str) or (isinstance(split, dict) and len(split) == 1)):
             raise ValueError("name one split, such as {IS: [0.6, 0.1, 0.3]}, or write auto")
-        [(name, shares)] = split.items()
-        if name == "TS" and isinstance(shares, list | tuple) and len(shares) == 2:
-            return {name: [_checked_cut(cut) for cut in shares]}
-        if name == "LS":
-            if shares != "valid_and_test":
-                raise ValueError("write {LS: valid_and_test}; a run needs both parts")
-        elif name not in SPLIT_SHARES:
-            raise ValueError(f"there is no split '{name}'. {nearest(name, [*SPLIT_SHARES, 'LS'])}")
-        elif not (
-            isinstance(shares, list | tuple)
-            and len(shares) == SPLIT_SHARES[name]
-            and all(isinstance(share, int | float) and 0 <= share < float("inf") for share in shares)
-            and min(shares[0], *shares[-2:]) > 0
-        ):
-            raise ValueError(f"{name} takes {SPLIT_SHARES[name]} shares, above 0 for training, validation and test")
-        return split
+        return _as_plain(split)
 
     @field_validator("mode", mode="before")
     @classmethod
@@ -154,6 +155,8 @@ class EvalArgs(Group):
 
 
 class RunSettings(Group):
+    """Where and how a run is computed."""
+
     seed: Seed = Field(description="Seeds the weights, the sampling and, unless `split_seed` is set, the split.")
     threads: Count | None = Field(description="CPU threads; empty means one a core.")
     use_gpu: bool = Field(description="Use CUDA where there is one.")
@@ -182,6 +185,8 @@ class RunSettings(Group):
 
 
 class DataSettings(Group):
+    """How the data is found, read and filtered."""
+
     data_path: str = Field(description="The folder that holds named data sets.")
     download_url: str | None = Field(description="Address of a missing data set's zip; empty means RecBole's list.")
     benchmark_filename: Annotated[Names, Field(min_length=2, max_length=3)] | None = Field(
@@ -233,8 +238,12 @@ class DataSettings(Group):
 
 
 class EvaluationSettings(Group):
+    """How the data is split, and how lists are ranked and scored."""
+
     eval_args: EvalArgs = Field(description="The split, and how it is scored.")
-    metrics: Annotated[Names, Field(min_length=1)] = Field(description="RecBole's top-K metrics and our bias metrics.")
+    metrics: Annotated[Names, Field(min_length=1)] = Field(
+        description="RecBole's top-K metrics, our bias metrics and [your own](extending-parts.md)."
+    )
     topk: Annotated[list[Annotated[Count, Field(le=10_000)]], Listed, Field(min_length=1)] = Field(
         description="List lengths."
     )
@@ -251,6 +260,8 @@ class EvaluationSettings(Group):
 
 
 class TrainingSettings(Group):
+    """The training loop and the optimiser."""
+
     epochs: Count = Field(description="Most epochs.")
     eval_step: Count = Field(description="Epochs between validations.")
     stopping_step: Whole = Field(description="Validations in a row without a new best that are allowed.")
@@ -282,6 +293,11 @@ class TrainingSettings(Group):
 
 class Settings(TrainingSettings, EvaluationSettings, DataSettings, RunSettings):
     """What every model takes, RecBole's own included."""
+
+    @property
+    def seed_of_split(self) -> int:
+        """`split_seed`, or `seed` where that is empty."""
+        return self.seed if self.split_seed is None else self.split_seed
 
 
 class RecipeSettings(Settings):

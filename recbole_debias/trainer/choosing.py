@@ -4,14 +4,15 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
+from recbole_debias.calibration.stage import measure_curve, rough_dial
 from recbole_debias.data.held_out import HeldOut
 from recbole_debias.evaluator.lists import rank
 from recbole_debias.evaluator.metrics import measure
-from recbole_debias.evaluator.ranking import undialled_scorer
+from recbole_debias.evaluator.scorers import undialled_scorer
 from recbole_debias.model.base import Model
 from recbole_debias.model.ranker import Choices, Judge
+from recbole_debias.ranking.curve import Curves
 from recbole_debias.ranking.final_scores import Scorer, finished
-from recbole_debias.ranking.stage import Curves, measure_curve, rough_dial
 
 logger = logging.getLogger(__name__)
 

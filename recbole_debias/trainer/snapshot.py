@@ -5,9 +5,9 @@ from typing import Any, Self
 
 from torch import Tensor
 
+from recbole_debias.ranking.curve import Curves
 from recbole_debias.ranking.dial import Dial, Setting
 from recbole_debias.ranking.final_scores import dial_of
-from recbole_debias.ranking.stage import Curves
 
 _OTHER = "other/"
 _DIAL = "ranking/dial"

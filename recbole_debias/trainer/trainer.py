@@ -17,6 +17,7 @@ from torch import Tensor
 import recbole_debias
 from recbole_debias.adapter import stock_models
 from recbole_debias.adapter.stock_training import no_stray_folders, start_epoch, stock_trainer
+from recbole_debias.calibration.stage import set_dial
 from recbole_debias.config import Config
 from recbole_debias.config.combinations import refuse_ignored, warn_of_idle_parts
 from recbole_debias.config.late_changes import BuiltWith, refuse_late_changes
@@ -31,7 +32,7 @@ from recbole_debias.kernels.runtime import set_threads, with_bfloat16_products
 from recbole_debias.model.base import Model
 from recbole_debias.model.embedding import EmbeddingModel
 from recbole_debias.model.ranker import Choices
-from recbole_debias.ranking.stage import Curves, set_dial
+from recbole_debias.ranking.curve import Curves
 from recbole_debias.storage import read_tensors
 from recbole_debias.terminal import progress, shows_bars
 from recbole_debias.trainer.averaging import OptimizerAverage

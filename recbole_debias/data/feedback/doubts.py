@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from recbole_debias.config import Config
 from recbole_debias.data.feedback.flags import ambiguous, flag, ignoring, number
 from recbole_debias.data.feedback.ratings import SCALES
 from recbole_debias.data.feedback.rules import YES_AND_NO, Role, role_of
 from recbole_debias.data.feedback.standing import codes
 from recbole_debias.data.reading.names import plain
+from recbole_debias.settings.schema import DataSettings
 
 _HIGHEST_STARS = 10
 _HIGHEST_QUANTITY = 10_000
@@ -37,9 +37,9 @@ def _has_some_negatives(numbers: np.ndarray) -> bool:
     return 0 < (numbers < 0).sum() < (numbers > 0).sum() and (numbers % 1 == 0).all()
 
 
-def refuse_doubtful(events: pd.DataFrame, columns: Mapping[str, np.ndarray], config: Config) -> None:
+def refuse_doubtful(events: pd.DataFrame, columns: Mapping[str, np.ndarray], settings: DataSettings) -> None:
     """`columns` are the numeric ones that nothing else explains."""
-    doubtful = [name for name, numbers in columns.items() if _is_doubtful(name, numbers, events, config)]
+    doubtful = [name for name, numbers in columns.items() if _is_doubtful(name, numbers, events, settings)]
     if not doubtful:
         return
     readings = {}
@@ -57,18 +57,18 @@ def refuse_doubtful(events: pd.DataFrame, columns: Mapping[str, np.ndarray], con
         readings[flag("threshold", {name: least})] = (
             f"or another number from {numbers.min():g} to {numbers.max():g}, sets the least value of a like"
         )
-    readings[ignoring(doubtful, config)] = "counts a row whatever it holds there"
+    readings[ignoring(doubtful, settings)] = "counts a row whatever it holds there"
     names = " and ".join(f"'{name}'" for name in doubtful)
     subject = f"The columns {names}" if len(doubtful) > 1 else f"The column {names}"
     raise ambiguous(f"{subject} may say whether the user liked the item.", readings)
 
 
-def _is_doubtful(name: str, numbers: np.ndarray, events: pd.DataFrame, config: Config) -> bool:
+def _is_doubtful(name: str, numbers: np.ndarray, events: pd.DataFrame, settings: DataSettings) -> bool:
     given = np.isfinite(numbers)
     if not given.any() or np.ptp(numbers[given]) == 0 or not may_be_feedback(name, numbers):
         return False
     role = role_of(name)
-    if role is not Role.ENGAGEMENT and not config["RATING_FIELD"]:
+    if role is not Role.ENGAGEMENT and not settings.RATING_FIELD:
         return False
     if role is not None and role not in YES_AND_NO:
         return True

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 import yaml
 
-from recbole_debias.config import Config
 from recbole_debias.errors import InputError
+from recbole_debias.settings.schema import DataSettings
 
 
 def flag(setting: str, value: object) -> str:
@@ -20,8 +20,8 @@ def flag(setting: str, value: object) -> str:
     return f"--{setting}={shlex.quote(text.strip())}"
 
 
-def ignoring(names: list[str], config: Config) -> str:
-    return flag("ignore_columns", [*(config["ignore_columns"] or []), *names])
+def ignoring(names: list[str], settings: DataSettings) -> str:
+    return flag("ignore_columns", [*(settings.ignore_columns or []), *names])
 
 
 def number(value: float) -> int | float:

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recbole_debias.config import Config
 from recbole_debias.data.feedback import doubts, kinds, ratings
 from recbole_debias.data.feedback.flags import flag, ignoring
 from recbole_debias.data.feedback.rules import ANSWERS, STATUS_NAMES, YES_AND_NO, Role, Verdict, role_of
 from recbole_debias.data.reading import values
 from recbole_debias.data.reading.names import names_rating, plain, words
 from recbole_debias.errors import InputError
+from recbole_debias.settings.schema import DataSettings
 
 _AMOUNTS = (Role.QUANTITY, Role.MONEY, Role.PRICE, Role.WEIGHT)
 _MOST_ANSWERS = 12
@@ -27,7 +27,7 @@ class Judgement:
     notes: list[str] = field(default_factory=list)
 
 
-def worth_reading(heads: Mapping[str, pa.ChunkedArray], config: Config) -> list[str]:
+def worth_reading(heads: Mapping[str, pa.ChunkedArray], settings: DataSettings) -> list[str]:
     """The columns that may hold feedback, going by their names and their first rows."""
 
     def is_worth(name: str, head: pa.ChunkedArray) -> bool:
@@ -42,27 +42,27 @@ def worth_reading(heads: Mapping[str, pa.ChunkedArray], config: Config) -> list[
             return False
         numbers = _as_numbers(head)
         if numbers is None:
-            return kinds.has_known_kind(head, config)
+            return kinds.has_known_kind(head, settings)
         return doubts.may_be_feedback(name, numbers) or doubts.may_be_quantity(name, numbers)
 
-    return [] if config["threshold"] is None else [name for name, head in heads.items() if is_worth(name, head)]
+    return [] if settings.threshold is None else [name for name, head in heads.items() if is_worth(name, head)]
 
 
 def judge(
     events: pd.DataFrame,
     named: Mapping[str, tuple[str, pa.ChunkedArray]],
     others: Mapping[str, pa.ChunkedArray],
-    config: Config,
+    settings: DataSettings,
     is_history: bool,
 ) -> Judgement:
     """`named` has the name and cells of the `rating`, `label` and `event` columns; `others` are `worth_reading`.
 
     Under `threshold: auto` the verdicts leave out the ratings, whose scale is for the training rows to set.
     """
-    judge = _Judge(events, config, is_history)
+    judge = _Judge(events, settings, is_history)
     if "rating" in named:
         judge.read_rating(*named["rating"], is_overruled="label" in named)
-    if config["threshold"] is None:
+    if settings.threshold is None:
         judge.result.columns["verdict"] = np.full(len(events), Verdict.LIKE, np.int8)
         judge.result.notes.append("Every row counts as a like, as the threshold is empty.")
         return judge.result
@@ -93,8 +93,8 @@ def _is_yes_or_no(numbers: np.ndarray) -> bool:
 class _Judge:
     """Gathers what each column says of each row."""
 
-    def __init__(self, events: pd.DataFrame, config: Config, is_history: bool) -> None:
-        self.events, self.config, self.is_history = events, config, is_history
+    def __init__(self, events: pd.DataFrame, settings: DataSettings, is_history: bool) -> None:
+        self.events, self.settings, self.is_history = events, settings, is_history
         self.result = Judgement()
         self.stated: list[np.ndarray] = []  # Verdicts of ratings and labels.
         self.of_kinds: list[np.ndarray] = []
@@ -107,16 +107,16 @@ class _Judge:
         return np.full(len(self.events), verdict, np.int8)
 
     def read_rating(self, name: str, cells: pa.ChunkedArray, is_overruled: bool) -> None:
-        config, threshold = self.config, self.config["threshold"]
+        settings, threshold = self.settings, self.settings.threshold
         if is_overruled:
             self.result.roles[name] = "overruled by the label"
             return
         numbers = _as_numbers(cells)
         numbers = values.numbers(cells, name) if numbers is None else numbers
-        is_rating = names_rating(config, name) or role_of(name) is Role.GRADE
-        decides = isinstance(threshold, dict) or ratings.is_judged_by_scale(config)
-        if config["unrated_values"] or (is_rating and decides and config["infer_columns"]):
-            numbers, placeholders = ratings.without_placeholders(name, numbers, config, may_ask=not self.is_history)
+        is_rating = names_rating(settings, name) or role_of(name) is Role.GRADE
+        decides = isinstance(threshold, dict) or ratings.is_judged_by_scale(settings)
+        if settings.unrated_values or (is_rating and decides and settings.infer_columns):
+            numbers, placeholders = ratings.without_placeholders(name, numbers, settings, may_ask=not self.is_history)
             if placeholders:
                 self.result.notes.append(f"In '{name}', {', '.join(f'{v:g}' for v in placeholders)} means not rated.")
         self.result.columns["rating"] = numbers
@@ -144,7 +144,7 @@ class _Judge:
         self.has_one_rule = True
 
     def read_kinds(self, name: str, cells: pa.ChunkedArray) -> None:
-        verdicts, note = kinds.judge_kinds(name, cells, self.config, self.is_history)
+        verdicts, note = kinds.judge_kinds(name, cells, self.settings, self.is_history)
         if self.has_one_rule:
             self.objections.append(np.where(verdicts >= Verdict.DISLIKE, verdicts, np.int8(Verdict.SILENT)))
         else:
@@ -167,7 +167,7 @@ class _Judge:
 
     def read_others(self, others: Mapping[str, pa.ChunkedArray]) -> None:
         roles = {name: role_of(name) for name in others}
-        filtered = {plain(name) for name in self.config["val_interval"] or {}}
+        filtered = {plain(name) for name in self.settings.val_interval or {}}
         # In a log of clicks, a like that was not given is no dislike.
         is_log = Role.EVENT in roles.values() or sum(role in YES_AND_NO for role in roles.values()) > 1
         unexplained = {}
@@ -190,20 +190,20 @@ class _Judge:
                 self._read_answers(name, numbers, role)
             elif role in YES_AND_NO and _is_yes_or_no(numbers) and not self.has_one_rule:
                 self._read_answers(name, numbers, Role.DEED if role is Role.OPINION and is_log else role)
-            elif role is Role.GRADE and _is_yes_or_no(numbers) and self.config["RATING_FIELD"] and not self.stated:
+            elif role is Role.GRADE and _is_yes_or_no(numbers) and self.settings.RATING_FIELD and not self.stated:
                 self._read_answers(name, numbers, Role.LABEL)
             else:
                 unexplained[name] = numbers
         if not (self.stated or self.has_labels or self.is_history):
             if any((verdicts > Verdict.VIEW).any() for verdicts in self.of_kinds):
                 unexplained = {name: one for name, one in unexplained.items() if roles[name] is Role.GRADE}
-            doubts.refuse_doubtful(self.events, unexplained, self.config)
+            doubts.refuse_doubtful(self.events, unexplained, self.settings)
 
     def _is_kinds(self, name: str, role: Role | None, cells: pa.ChunkedArray) -> bool:
         if role is Role.EVENT and not self.has_one_rule:
             return True
         return (
-            role not in YES_AND_NO and values.as_floats(cells) is None and kinds.holds_kinds(name, cells, self.config)
+            role not in YES_AND_NO and values.as_floats(cells) is None and kinds.holds_kinds(name, cells, self.settings)
         )
 
     def _refuse_hidden_returns(self, name: str, role: Role, cells: pa.ChunkedArray) -> None:
@@ -213,13 +213,13 @@ class _Judge:
         try:
             values.numbers(cells, name)
         except InputError as error:
-            raise InputError(f"{error} Correct it, or give {ignoring([name], self.config)}.") from None
+            raise InputError(f"{error} Correct it, or give {ignoring([name], self.settings)}.") from None
 
     def _is_worded_answer(self, role: Role | None, cells: pa.ChunkedArray) -> bool:
         """A label or a grade in words that no rule knows, such as ja and nein, or good and bad."""
         if role not in (*YES_AND_NO, Role.GRADE) or (self.stated and role is not Role.OBJECTION):
             return False
-        if role is Role.GRADE and not self.config["RATING_FIELD"]:
+        if role is Role.GRADE and not self.settings.RATING_FIELD:
             return False
         texts, places = values.distinct_text(cells)
         return 1 < texts.count() <= _MOST_ANSWERS and not doubts.describes_user_or_item(self.events, places)

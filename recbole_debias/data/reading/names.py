@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from recbole_debias.config import Config
+from recbole_debias.settings.schema import DataSettings
 
 
 @dataclass(frozen=True)
@@ -84,23 +84,23 @@ TITLES = ["title", "name", *(f"{noun}_{kind}" for noun in _ITEMS for kind in ("t
 TITLES += ["description", *_with_endings(_ITEMS, ["description", "desc"]), "prod_name", "headline", "desc"]
 
 
-def is_named(config: Config, setting: str) -> bool:
+def is_named(settings: DataSettings, setting: str) -> bool:
     """Whether the user chose this column, or left it to the usual names."""
-    return config[setting] != _USUAL[setting][0]
+    return getattr(settings, setting) != _USUAL[setting][0]
 
 
-def column(config: Config, setting: str, required: bool = False) -> Column:
+def column(settings: DataSettings, setting: str, required: bool = False) -> Column:
     """A column that the user names must exist; otherwise its usual names are tried."""
-    if is_named(config, setting):
-        return Column([config[setting]], setting)
-    inferred = _INFERRED.get(setting, []) if config["infer_columns"] else []
+    if is_named(settings, setting):
+        return Column([getattr(settings, setting)], setting)
+    inferred = _INFERRED.get(setting, []) if settings.infer_columns else []
     return Column([*_USUAL[setting], *inferred], setting if required else None)
 
 
-def catalogue_id(config: Config) -> Column:
-    return Column([config["ITEM_ID_FIELD"], *_USUAL["ITEM_ID_FIELD"], "id"], "ITEM_ID_FIELD")
+def catalogue_id(settings: DataSettings) -> Column:
+    return Column([settings.ITEM_ID_FIELD, *_USUAL["ITEM_ID_FIELD"], "id"], "ITEM_ID_FIELD")
 
 
-def names_rating(config: Config, name: str) -> bool:
-    names = column(config, "RATING_FIELD").names if config["RATING_FIELD"] else []
+def names_rating(settings: DataSettings, name: str) -> bool:
+    names = column(settings, "RATING_FIELD").names if settings.RATING_FIELD else []
     return plain(name) in map(plain, ["rating", *names])

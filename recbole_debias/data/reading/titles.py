@@ -6,21 +6,19 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recbole_debias.config import Config
 from recbole_debias.data.reading import names, values
 from recbole_debias.data.reading.formats import open_table
 from recbole_debias.data.reading.table import Layout, require
+from recbole_debias.settings.schema import DataSettings
 
 _LEAST_AGREEMENT = 0.6
 
 
-def read_titles(path: Path, config: Config) -> pd.Series:
+def read_titles(path: Path, settings: DataSettings) -> pd.Series:
     """Titles by item id."""
-    wanted = {"item": names.catalogue_id(config), "title": names.Column(names.TITLES, "item_file")}
+    wanted = {"item": names.catalogue_id(settings), "title": names.Column(names.TITLES, "item_file")}
     order = ["item_id", "title", "genres"]
-    with open_table(
-        path, Layout(wanted, config["encoding"], double_colon_names=order, quoted=config["quoted"])
-    ) as table:
+    with open_table(path, Layout(wanted, settings.encoding, double_colon_names=order, quoted=settings.quoted)) as table:
         places = require(table.header, wanted, table.where)
         items, cells = table.read([places["item"], places["title"]])
         titles = pd.Series(cells.cast(pa.string()).to_numpy(), np.asarray(values.ids(items, "item")))

@@ -18,13 +18,13 @@ from recbole_debias.config import Config
 from recbole_debias.data import Dataset
 from recbole_debias.data.batches import ROW
 from recbole_debias.data.rows import Part
-from recbole_debias.data.splits import inverse_popularity_draw
 from recbole_debias.errors import InputError
 from recbole_debias.kernels.cause_gap import scores_and_gaps
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings
 from recbole_debias.model.parts.losses import at, log_loss, signs
 from recbole_debias.model.ranker import Choices
 from recbole_debias.settings.schema import Candidates, Fraction, Weight
+from recbole_debias.splits.inverse_popularity import inverse_popularity_draw
 
 logger = logging.getLogger(__name__)
 

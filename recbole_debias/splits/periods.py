@@ -1,18 +1,16 @@
-"""The split by time. Two cuts make three periods, and nothing in a period can change what stood before it."""
+"""The three periods of a split by time. Nothing in a period can change what stood before it."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from recbole_debias.config import Config
 from recbole_debias.data.cleaning import in_core
 from recbole_debias.data.feedback.standing import Timelines, codes, is_like
-from recbole_debias.data.rows import PARTS, Part
+from recbole_debias.data.rows import LATEST, PARTS, Part
 from recbole_debias.errors import InputError
+from recbole_debias.settings.schema import DataSettings
 
-# For each pair, the time of its latest like as things stood at the end of each period.
-LATEST = [f"latest in {name}" for name in PARTS]
 _YEAR_1973, _YEAR_5138 = 1e8, 1e11  # In seconds since 1970.
 
 
@@ -57,7 +55,9 @@ def cuts_by_shares(shares: Sequence[float], events: pd.DataFrame, timelines: Tim
     return np.nanquantile(first_likes, np.cumsum(shares[:2]) / sum(shares), method="higher").tolist()
 
 
-def pairs_by_period(events: pd.DataFrame, timelines: Timelines, cuts: Sequence[float], config: Config) -> pd.DataFrame:
+def pairs_by_period(
+    events: pd.DataFrame, timelines: Timelines, cuts: Sequence[float], settings: DataSettings
+) -> pd.DataFrame:
     """One row for each pair, sorted by user and item, with its `part` and its `LATEST` likes.
 
     A pair belongs to the first period at whose end it stood as a like. Count filters apply anew at each end, to what
@@ -69,13 +69,13 @@ def pairs_by_period(events: pd.DataFrame, timelines: Timelines, cuts: Sequence[f
     table = events[["user", "item"]].take(order[starts]).reset_index(drop=True)
 
     latest, rating_row = np.full((len(starts), len(PARTS)), np.nan), starts.copy()
-    part, was_liked = np.full(len(starts), Part.KNOWN, np.int8), np.zeros(len(starts), bool)
+    part, was_liked = np.full(len(starts), Part.EXCLUDED, np.int8), np.zeros(len(starts), bool)
     user, is_sampled = codes(table, "user"), np.ones(len(starts), bool)
     for period, end in zip(PARTS.values(), [*cuts, None], strict=True):
         deciding, has_events = timelines.deciding(None if end is None else time < end)
         is_liked = liked[deciding] & has_events & is_sampled
-        user_sample = config["user_sample"] if period == Part.TRAIN else None  # Drawn once, for all periods.
-        stands = is_liked & in_core(table, is_liked, config, user_sample)
+        user_sample = settings.user_sample if period == Part.TRAIN else None  # Drawn once, for all periods.
+        stands = is_liked & in_core(table, is_liked, settings, user_sample)
         if user_sample:
             is_sampled = np.isin(user, user[stands])
         latest[stands, period] = np.nan_to_num(time[deciding[stands]], nan=np.nanmin(time))
@@ -88,7 +88,7 @@ def pairs_by_period(events: pd.DataFrame, timelines: Timelines, cuts: Sequence[f
     begun = order[np.where(was_liked & (first_like < len(time)), first_like, starts)]
     del time, first_like  # On a large file, memory peaks here.
     columns = {name: table[name].array for name in table}
-    columns |= {"part": part, "liked": part != Part.KNOWN, "verdict": timelines.verdicts[deciding]}
+    columns |= {"part": part, "liked": part != Part.EXCLUDED, "verdict": timelines.verdicts[deciding]}
     columns |= dict(zip(LATEST, latest.T, strict=True))
     for name, row in {"time": begun, "turn": begun, "rating": order[rating_row]}.items():
         if name in events:

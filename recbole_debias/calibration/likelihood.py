@@ -14,7 +14,7 @@ from torch import Tensor
 
 from recbole_debias.data.queries import Queries
 from recbole_debias.data.rows import Rows
-from recbole_debias.evaluator.lists import hits_of
+from recbole_debias.ranking.blocks import hits_of
 from recbole_debias.ranking.dial import Dial, Setting, item_terms, unpriced_dial
 from recbole_debias.ranking.final_scores import Scorer
 from recbole_debias.ranking.shortlists import Shortlists, shortlist

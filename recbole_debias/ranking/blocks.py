@@ -1,8 +1,7 @@
-"""The one door to ranking: evaluation, choices on validation and recommending all pass through it."""
+"""The one door from scores to lists: evaluation, choices on validation and recommending all pass through it."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,30 +9,11 @@ from recbole.data.interaction import Interaction
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from recbole_debias.adapter.stock_ranker import ranker_of
-from recbole_debias.config import Config
-from recbole_debias.data.rows import Rows
 from recbole_debias.kernels.memory import reusing_memory
 from recbole_debias.kernels.top_k import top_k
-from recbole_debias.model.ranker import Choices
-from recbole_debias.ranking.final_scores import Scorer, as_served, dial_of
+from recbole_debias.ranking.final_scores import Scorer
 
 _MANY_SCORES = 2**26
-
-
-def scorer_of(model: Any, config: Config, rows: Rows) -> Scorer:
-    """The final scores of a model that was trained on `rows`: its own, through its dial if it has one."""
-    return as_served(_own_scorer(model, config, rows, None), config, rows, dial_of(model))
-
-
-def undialled_scorer(model: Any, config: Config, rows: Rows, choices: Choices | None = None) -> Scorer:
-    """The model's scores under `choices`, by default its own, as they rank with no dial."""
-    return as_served(_own_scorer(model, config, rows, choices), config, rows)
-
-
-def _own_scorer(model: Any, config: Config, rows: Rows, choices: Choices | None) -> Scorer:
-    ranker = ranker_of(model, config, rows)
-    return ranker.scorer(ranker.choices if choices is None else choices)
 
 
 def blocks(count: int, n_items: int, device: torch.device) -> Iterator[slice]:
@@ -66,3 +46,9 @@ def rank_blocks(
     for block in blocks(len(users), hidden.shape[1], device):
         asked = queries[block]
         yield block, [top_k(restrict(scorer(asked), candidates, block), hidden, users[block], k) for scorer in scorers]
+
+
+def hits_of(items: np.ndarray, targets: csr_array) -> np.ndarray:
+    """For each of `items [queries, n]`, is it among its query's targets."""
+    queries = np.repeat(np.arange(len(items), dtype=np.int32), items.shape[1])
+    return targets[queries, items.ravel()].reshape(items.shape) > 0

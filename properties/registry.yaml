@@ -18,8 +18,8 @@ model:
   Vanilla: recbole_debias.model.methods.vanilla:Vanilla
 
 backbone:
-  MF: recbole_debias.model.backbones:MF
-  LightGCN: recbole_debias.model.backbones:LightGCN
+  MF: recbole_debias.model.backbones.mf:MF
+  LightGCN: recbole_debias.model.backbones.lightgcn:LightGCN
 
 sampler:
   uniform: recbole_debias.sampler.distributions:Uniform

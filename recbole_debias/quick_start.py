@@ -19,8 +19,8 @@ from recbole_debias.settings import layers
 from recbole_debias.storage import locked
 from recbole_debias.terminal import logging_to_file, logging_to_screen
 from recbole_debias.trainer import Trainer, build_trainer
+from recbole_debias.trainer.retraining import retrain
 from recbole_debias.trainer.run_folder import RunFolder
-from recbole_debias.trainer.trainer import retrain
 
 logger = logging.getLogger(__name__)
 

@@ -64,7 +64,7 @@ def test_repeats_under_a_seed_and_ranks_alike_through_every_door(clicks, model, 
 
 @pytest.mark.parametrize(("model", "settings"), ON_BACKBONES, ids=str)
 def test_the_torch_forms_that_a_gpu_runs_train_as_the_primitives_do(monkeypatch, clicks, model, settings):
-    monkeypatch.setattr("recbole_debias.trainer.trainer.with_bfloat16_products", lambda function: function)
+    monkeypatch.setattr("recbole_debias.trainer.fast.with_bfloat16_products", lambda function: function)
 
     def history():
         in_order = {"shuffle": False, "train_batch_size": 2000, "epochs": 2, "stopping_step": 2}

@@ -12,7 +12,7 @@ from recbole_debias.data.already_split import last_event_cut
 from recbole_debias.data.rows import Part
 from recbole_debias.kernels.dropout import dropout
 from recbole_debias.model.methods.dcrec import conformity_weights, kl_term, last_items
-from recbole_debias.model.parts.item_graphs import ItemGraph, co_interaction_graph, transition_graph
+from recbole_debias.model.parts.item_graphs import ItemGraph, co_interaction_graph, transition_graph, transitions
 from recbole_debias.model.parts.losses import info_nce
 
 
@@ -47,7 +47,8 @@ def dense_transitions(sequences, n):
 
 def test_the_transition_graph_holds_training_events_only(large):
     rows, sequences = large
-    assert np.allclose(transition_graph(rows).toarray(), dense_transitions(sequences, rows.shape[1]))
+    _, a, b = transitions(rows)
+    assert np.allclose(transition_graph(a, b, rows.shape[1]).toarray(), dense_transitions(sequences, rows.shape[1]))
 
 
 def test_the_co_interaction_graph_holds_training_events_only(large, monkeypatch):
@@ -78,8 +79,9 @@ def test_messages_run_from_an_item_to_its_neighbours(large):
 def test_conformity_channels_against_dense_sets():
     events = planted(users=30, items=24, groups=2, each=6)
     model = build("DCRec", events)[0].model.eval()
-    rows, table = model.rows, model.items.weight
-    whole = transition_graph(rows).toarray()
+    rows, table = model.rows.table, model.items.weight
+    _, a, b = transitions(rows)
+    whole = transition_graph(a, b, rows.shape[1]).toarray()
     batch_users = [
         [rows.item_ids.index(item) for item in events["item_id"][events["user_id"] == user][:-2]]
         for user in ("u0", "u1")

@@ -29,7 +29,7 @@ from recbole_debias.ranking.dial import Setting, unpriced_dial
 from recbole_debias.ranking.prices import work_out
 from recbole_debias.settings import layers
 from recbole_debias.settings.files import shipped
-from recbole_debias.trainer import Trainer
+from recbole_debias.trainer.base import BaseTrainer
 
 
 def test_the_formula_by_hand():
@@ -163,7 +163,7 @@ def test_on_any_other_split_there_is_no_trend():
 
 
 def test_another_budget_needs_no_training_and_no_new_fit(result, monkeypatch):
-    monkeypatch.delattr(Trainer, "fit")
+    monkeypatch.delattr(BaseTrainer, "fit")
     monkeypatch.delattr("recbole_debias.calibration.stage.fit_setting")
     ginis = [served_gini(result["output"], accuracy_budget=budget) for budget in (0, 0.05, 0.3)]
     assert ginis[0] > ginis[1] == served_gini(result["output"]) > ginis[2]

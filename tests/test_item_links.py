@@ -19,7 +19,7 @@ from recbole_debias.kernels.csr import Csr
 from recbole_debias.model.parts import item_links
 from recbole_debias.model.parts.item_links import DenseSolver, SparseSolver, link_solver
 from recbole_debias.storage import read_tensors
-from recbole_debias.trainer import trainer as trainer_module
+from recbole_debias.trainer import base as trainer_module
 from recbole_debias.trainer.snapshot import Snapshot
 
 

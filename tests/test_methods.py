@@ -97,10 +97,10 @@ def test_dice():
     assert terms(model, (1, 1, 2), (1, 4, 3)) == pytest.approx(expected, abs=1e-6)
     model.epoch = 2
     assert terms(model, (1, 1, 2), (1, 4, 3))["interest"] == pytest.approx(0.81 * 0.0156631, abs=1e-6)
-    model.config["dis_loss"] = "L2"
+    model.settings = model.settings.model_copy(update={"dis_loss": "L2"})
     assert terms(model, (1, 1, 2), (1, 4, 3))["discrepancy"] == pytest.approx(-0.01 * 6.25 / 4)
     for cause, expected in {"both": [1, 0.5, 2, 3], "interest": [1, 0, 2, 1], "conformity": [0, 0.5, 0, 2]}.items():
-        model.config["rank_by"] = cause
+        model.settings = model.settings.model_copy(update={"rank_by": cause})
         assert scores(model) == expected
 
 

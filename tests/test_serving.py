@@ -92,7 +92,7 @@ def test_each_model_has_left_memory_when_the_next_begins(monkeypatch):
         return trainer
 
     monkeypatch.setattr(quick_start, "build_trainer", watched)
-    monkeypatch.setattr("recbole_debias.trainer.trainer.build_trainer", watched)
+    monkeypatch.setattr("recbole_debias.trainer.retraining.build_trainer", watched)
     recbole_debias.run("DTDN", shop(), epochs=1)
     assert alive == [[], [False], [False, False]]
 

@@ -13,7 +13,7 @@ from recbole_debias.trainer.run_folder import RunFolder, Stage
 from recbole_debias.trainer.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from recbole_debias.trainer import Trainer
+    from recbole_debias.trainer.base import BaseTrainer
 
 File = str | os.PathLike[str]
 
@@ -31,7 +31,7 @@ def _run_folder(model_file: File) -> RunFolder:
     return folder
 
 
-def resume(trainer: "Trainer", model_file: File) -> None:
+def resume(trainer: "BaseTrainer", model_file: File) -> None:
     """Continue from the last epoch or, once the run has finished and dropped its checkpoint, from the best one."""
     folder = _run_folder(model_file)
     if (model := folder.record()["model"]) != trainer.config["model"]:

@@ -1,7 +1,7 @@
 """The base of every method that is scores and losses over a backbone's vectors."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -9,41 +9,32 @@ import torch
 from pydantic import BeforeValidator, Field
 from recbole.data.interaction import Interaction
 from scipy.sparse import csr_array
-from torch import Tensor
+from torch import Tensor, nn
 
-from recbole_debias.config import Config
-from recbole_debias.data import Dataset
+from recbole_debias import registry
 from recbole_debias.data.batches import ROW
+from recbole_debias.errors import InputError
 from recbole_debias.kernels.distinct import distinct
-from recbole_debias.kernels.gather_dot import gather_dot
 from recbole_debias.kernels.products import all_products
 from recbole_debias.kernels.sparse import SparseMatrix
-from recbole_debias.model.backbones import BACKBONES
+from recbole_debias.model.backbones.base import Backbone, BackboneSettings, Lookup
 from recbole_debias.model.base import GeneralModel
+from recbole_debias.model.batch import Batch
 from recbole_debias.model.parts.ease import EaseSettings, ItemLinks
 from recbole_debias.model.parts.losses import at
 from recbole_debias.model.parts.score_parts import interest_and_conformity
 from recbole_debias.model.ranker import Choices, Judge, ScoreParts
-from recbole_debias.settings.schema import Candidates, Count, Fraction, Positive, RecipeSettings, Share, Weight, Whole
+from recbole_debias.settings.schema import Candidates, RecipeSettings, Weight
+
+__all__ = ["Batch", "EmbeddingModel", "EmbeddingSettings", "NormWeight"]
 
 # The `reg_weight` of a method that uses `norm_term`.
 NormWeight = Annotated[Weight, Field(description="λ, on the squared norms of a batch's vectors before propagation.")]
 
 
-class EmbeddingSettings(EaseSettings, RecipeSettings):
-    backbone: Literal["MF", "LightGCN"] = Field(description="What turns ids into vectors.")
-    embedding_size: Annotated[Count, Field(le=4096)] = Field(description="Size of each cause's vector.")
-    init: Literal["normal", "uniform", "xavier"] = Field(description="How vectors start; `xavier` is Xavier-uniform.")
-    init_scale: Positive = Field(description="The normal's standard deviation, or the uniform's bound.")
-    score: Literal["dot", "cosine"] = Field(description="`cosine` brings each node's vectors, joined, to one length.")
-    cosine_scale: Positive = Field(description="The score is then this times the cosine.")
-    n_layers: Annotated[Whole, Field(le=16)] = Field(description="LightGCN's layers.")
-    graph_exponent: Share = Field(description="a in LightGCN's adjacency `D^-a A D^-(1-a)`; its paper has 0.5.")
-    self_loops: bool = Field(description="Link each node of LightGCN's graph to itself.")
-    hide_batch: bool = Field(description="Leave the rows that a step predicts out of LightGCN's graph for that step.")
-    user_share: Share = Field(description="Weight of a user's own vector in LightGCN; lower leans on their items.")
-    layer_dropout: Fraction = Field(description="Dropout on each LightGCN layer.")
-    bfloat16_layers: bool = Field(description="In training on a CPU, round LightGCN's layers to bfloat16: faster.")
+class EmbeddingSettings(BackboneSettings, EaseSettings, RecipeSettings):
+    """The settings of every embedding method. A method's own `Settings` subclasses it and adds its own fields."""
+
     item_prior: Annotated[Literal["none", "ease", "auto"], BeforeValidator(lambda name: name or "none")] = Field(
         description="`ease` ranks by `z(PopEASE) + k z(model)`; `auto`, DTDN's default for your own file, does so "
         "where validation is better for it."
@@ -51,60 +42,74 @@ class EmbeddingSettings(EaseSettings, RecipeSettings):
     prior_weight: Candidates = Field(description="That k: candidates.")
 
 
-@dataclass
-class Batch:
-    """The vectors of a batch's distinct users and items, and where each row finds its own among them."""
-
-    interaction: Interaction
-    nodes: Tensor  # The distinct users' ids, then the distinct items' ids plus the number of users.
-    vectors: Tensor  # [nodes, causes, d]
-    users: Tensor  # [B], places in `vectors`
-    items: Tensor  # [1 + M, B], places in `vectors`: the positives, then the negatives
-    item_ids: Tensor  # [1 + M, B]
-
-    @property
-    def n_users(self) -> int:
-        return int(self.users.max()) + 1
-
-    def scores(self) -> Tensor:
-        """[causes, 1 + M, B]"""
-        return gather_dot(self.vectors, self.users, self.items)
-
-    def margins(self) -> Tensor:
-        """[causes, M, B]: the positive's score less each negative's."""
-        return gather_dot(self.vectors, self.users, self.items, margins=True)
-
-
 class EmbeddingModel(GeneralModel):
-    Settings: ClassVar[type[EmbeddingSettings]] = EmbeddingSettings
-    causes: ClassVar[int] = 1
-    has_conformity: ClassVar[bool] = False  # Its factors are an interest half, then a conformity half.
+    """A method that is a loss over a backbone's vectors. It runs on every backbone, with the shared recipe.
 
-    def __init__(self, config: Config, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
-        self.prior = ItemLinks(config, self.rows) if config["item_prior"] != "none" else None
-        self.backbone = BACKBONES[config["backbone"]](config, self.rows.train, self.causes, self.graphs())
+    A subclass writes `losses`. It may add `Settings`, create weights in `setup`, and change the ranking in `factors`.
+
+    Attributes:
+        causes: How many vectors each user and item has.
+        has_conformity: Whether its factors are an interest half and then a conformity half.
+        backbone: What turns ids into vectors.
+        prior: The item links that rank beside the model, if `item_prior` asks for them.
+
+    Example:
+        >>> class PlainBPR(EmbeddingModel):
+        ...     def losses(self, batch):
+        ...         return torch.nn.functional.softplus(-batch.margins()).mean()
+    """
+
+    Settings: ClassVar[type[EmbeddingSettings]] = EmbeddingSettings
+    settings: EmbeddingSettings
+    causes: ClassVar[int] = 1
+    has_conformity: ClassVar[bool] = False
+
+    def _setup_base(self) -> None:
+        super()._setup_base()
+        settings = self.settings
+        self.prior = ItemLinks(settings, self.rows, self.device) if settings.item_prior != "none" else None
+        backbone_class = registry.backbones.get(settings.backbone)
+        if not (isinstance(backbone_class, type) and issubclass(backbone_class, Backbone)):
+            raise InputError(f"The backbone {settings.backbone} must subclass recbole_debias.model.backbones.Backbone.")
+        self.backbone: Backbone = backbone_class(settings, self.rows.train, self.causes, self.graphs(), self.device)
+
+    def graphs(self) -> Sequence[np.ndarray]:
+        """For a graph backbone, masks over the training rows: one graph for all causes, or one for each."""
+        return [np.ones(self.rows.train.nnz, bool)]
+
+    def losses(self, batch: Batch) -> Tensor | dict[str, Tensor]:
+        """The loss of a batch: one scalar, or its weighted terms by name, which are summed and logged apart."""
+        raise NotImplementedError
+
+    def factors(self, users: Tensor, items: Tensor, choices: Choices) -> tuple[Tensor, Tensor]:
+        """Two matrices whose product is the ranking. By default that is the sum of all causes' inner products.
+
+        Args:
+            users: The vectors of the users to rank for, `[users, causes, d]`.
+            items: The vectors of all items, `[items, causes, d]`.
+            choices: A value for each of `ranking_settings`.
+        """
+        return users.flatten(1), items.flatten(1)
+
+    def link(self, products: Tensor, choices: Choices) -> Tensor:
+        """The scores from the products `[users, items]`, for the rare method that does not rank by those."""
+        return products
 
     def weight_decay(self, decay_per_row: float) -> float:
         return super().weight_decay(decay_per_row) * self.backbone.decay_factor
 
-    def graphs(self) -> Sequence[np.ndarray]:
-        return [np.ones(self.rows.train.nnz, bool)]
+    def embedding_table(self) -> nn.Parameter:
+        return self.backbone.table
 
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
-        """The weighted terms of the loss, by name."""
-        raise NotImplementedError
-
-    def factors(self, users: Tensor, items: Tensor, choices: Choices) -> tuple[Tensor, Tensor]:
-        """Two matrices whose product is the ranking, from the vectors `[n, causes, d]` of all users and items."""
-        return users.flatten(1), items.flatten(1)
-
-    def link(self, products: Tensor, choices: Choices) -> Tensor:
-        """For the rare method whose ranking is not the product itself."""
-        return products
+    def reading_table_by(self, lookup: Lookup) -> AbstractContextManager[None]:
+        return self.backbone.reading_table_by(lookup)
 
     def is_inner_product(self, choices: Choices) -> bool:
         return "prior_weight" not in choices
+
+    @property
+    def prior_is_optional(self) -> bool:
+        return self.settings.item_prior == "auto"
 
     def without_prior(self) -> Choices | None:
         if "prior_weight" not in self.choices:
@@ -115,38 +120,40 @@ class EmbeddingModel(GeneralModel):
         self.choices, self.prior = self.without_prior() or {}, None
 
     def encode(self, nodes: Tensor, predicted: Tensor | None) -> Tensor:
+        """The `vectors` of a batch. `predicted` are its places among the training rows."""
         return self.backbone(nodes, predicted)
 
     def batch(self, interaction: Interaction, item_ids: Tensor) -> Batch:
+        """The batch of the interaction's users with the items `[1 + M, B]`. Each distinct node is encoded once."""
         ids = torch.cat([interaction[self.USER_ID][None], item_ids + self.n_users])
         nodes, places = distinct(ids, self.n_users + self.n_items)
-        return Batch(
-            interaction, nodes, self.encode(nodes, interaction.interaction.get(ROW)), places[0], places[1:], item_ids
-        )
+        vectors = self.encode(nodes, interaction.interaction.get(ROW))
+        return Batch(interaction, nodes, vectors, users=places[0], items=places[1:], item_ids=item_ids)
 
     def item_ids(self, interaction: Interaction) -> Tensor:
+        """The positives and then the negatives, `[1 + M, B]`. Dynamic sampling keeps the highest scored draws."""
         positives = interaction[self.ITEM_ID]
         negatives = interaction[self.NEG_ITEM_ID].view(len(positives), -1).T
-        if (args := self.config["train_neg_sample_args"])["dynamic"]:
+        sampling = self.settings.train_neg_sample_args
+        if sampling and sampling.dynamic:
             with torch.no_grad():
-                scores = self.batch(interaction, negatives).scores().flatten(0, -3).sum(0)
-            shape = (args["candidate_num"], -1, len(positives))
-            negatives = negatives.reshape(shape).gather(0, scores.view(shape).argmax(0, keepdim=True))[0]
+                scores = self.batch(interaction, negatives).scores().sum(0)
+            shape = (sampling.candidate_num, -1, len(positives))
+            hardest = scores.view(shape).argmax(0, keepdim=True)
+            negatives = negatives.reshape(shape).gather(0, hardest)[0]
         return torch.cat([positives[None], negatives])
 
-    def norm_term(self, batch: Batch) -> dict[str, Tensor]:
-        """`reg_weight` times the mean over triples of ½(|e_u|² + |e_i|² + |e_j|²), before propagation."""
-        if not self.config["reg_weight"]:
+    def norm_term(self, batch: Batch, weight: float) -> dict[str, Tensor]:
+        """The term `weight` times the mean over triples of ½(|e_u|² + |e_i|² + |e_j|²), before propagation."""
+        if not weight:
             return {}
-        is_raw = self.config["backbone"] == "MF"  # Its table is read once a step, so that only those rows move.
-        norms = (
-            (batch.vectors.flatten(1) if is_raw else self.backbone.table.index_select(0, batch.nodes)).square().sum(1)
-        )
+        norms = self.backbone.before_propagation(batch.nodes, batch.vectors).square().sum(1)
         total = at(norms, batch.users).mean() + at(norms, batch.items[0]).mean() + at(norms, batch.items[1:]).mean()
-        return {"norm": self.config["reg_weight"] * total / 2}
+        return {"norm": weight * total / 2}
 
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
-        return self.losses(self.batch(interaction, self.item_ids(interaction)))
+        losses = self.losses(self.batch(interaction, self.item_ids(interaction)))
+        return losses if isinstance(losses, dict) else {"loss": losses}
 
     @torch.no_grad()
     def ranking_factors(self, choices: Choices, histories: csr_array | None = None) -> tuple[Tensor, Tensor]:
@@ -170,15 +177,17 @@ class EmbeddingModel(GeneralModel):
         return (pooled(histories) @ self.derived("fold in", fit)).view(-1, *users.shape[1:])
 
     def score_users(self, choices: Choices, histories: csr_array | None) -> Callable[[Tensor], Tensor]:
-        users, items = map(Tensor.contiguous, self.ranking_factors(choices, histories))
+        users, items = (factor.contiguous() for factor in self.ranking_factors(choices, histories))
 
-        def own(ids: Tensor) -> Tensor:
+        def model_scores(ids: Tensor) -> Tensor:
             return self.link(all_products(users[ids.to(users.device)], items), choices)
 
         if self.prior is None or "prior_weight" not in choices:
-            return own
-        prior, weight = self.prior.score_users(choices, histories), choices["prior_weight"]
-        return (lambda ids: _standard(prior(ids)).add_(_standard(own(ids)), alpha=weight)) if weight else prior
+            return model_scores
+        prior_scores, weight = self.prior.score_users(choices, histories), choices["prior_weight"]
+        if not weight:
+            return prior_scores
+        return lambda ids: _standard(prior_scores(ids)).add_(_standard(model_scores(ids)), alpha=weight)
 
     def cause_vectors(self) -> np.ndarray | None:
         return self.backbone()[self.n_users :].detach().cpu().numpy() if self.has_conformity else None
@@ -195,7 +204,7 @@ class EmbeddingModel(GeneralModel):
 
     def choose_after_training(self, judge: Judge) -> None:
         if self.prior is not None:
-            self.choices = self.choices | self.prior.choose_beside_model(judge, self.config["prior_weight"])
+            self.choices = self.choices | self.prior.choose_beside_model(judge, self.settings.prior_weight)
 
     def finish_training(self) -> None:
         if self.prior is not None and "prior_weight" in self.choices:
@@ -205,7 +214,9 @@ class EmbeddingModel(GeneralModel):
         return dict(super().other_parameter()) | (self.prior.state() if self.prior else {})
 
     def load_other_parameter(self, para: dict[str, Any] | None) -> None:
-        super().load_other_parameter(self.prior.load_state(para) if self.prior and para is not None else para)
+        if self.prior and para is not None:
+            para = self.prior.load_state(para)
+        super().load_other_parameter(para)
 
 
 def _standard(scores: Tensor) -> Tensor:

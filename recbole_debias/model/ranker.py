@@ -71,6 +71,15 @@ class Ranker:
         """Each item's interest and conformity vectors, `[items, 2, d]`, if the model tells the two apart."""
         return None
 
+    def candidates(self, name: str) -> list[Any]:
+        """The values that the settings list for one of `choices`; none where it is searched for freely."""
+        return []
+
+    @property
+    def prior_is_optional(self) -> bool:
+        """Whether validation decides if the item prior is used at all."""
+        return False
+
     def without_prior(self) -> Choices | None:
         """The choices under which the model ranks alone, or `None` if no item prior ranks beside it."""
         return None

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from recbole_debias.config import Config
 from recbole_debias.data.rows import Rows
+from recbole_debias.data.training_rows import TrainingRows
 from recbole_debias.ranking.dial import Dial
 
 Scorer = Callable[[Interaction], Tensor]  # A block of queries to new scores `[B, items]`.
@@ -19,7 +20,7 @@ def dial_of(model: Any) -> Dial | None:
     return getattr(model, "dial", None)
 
 
-def finished(scorer: Scorer, rows: Rows, dial: Dial | None, device: torch.device) -> Scorer:
+def finished(scorer: Scorer, rows: Rows | TrainingRows, dial: Dial | None, device: torch.device) -> Scorer:
     """Through the dial, if there is one, and without the items that the model's rows do not know of yet."""
     if dial is not None:
         return lambda queries: dial.applied_to(scorer(queries))
@@ -29,7 +30,7 @@ def finished(scorer: Scorer, rows: Rows, dial: Dial | None, device: torch.device
     return lambda queries: scorer(queries).add_(barred)
 
 
-def most_popular(rows: Rows, device: torch.device) -> Scorer:
+def most_popular(rows: Rows | TrainingRows, device: torch.device) -> Scorer:
     """The fallback, for a user of whom nothing is known. The score is the item's training count."""
     counts = torch.from_numpy(rows.popularity + rows.barred).float().to(device)
     return lambda queries: counts.repeat(len(queries), 1)
@@ -37,10 +38,13 @@ def most_popular(rows: Rows, device: torch.device) -> Scorer:
 
 def as_served(scorer: Scorer, config: Config, rows: Rows, dial: Dial | None = None) -> Scorer:
     """`finished`, with the fallback for a user who has no training row. A sequential query brings its own history."""
-    final, fallback = finished(scorer, rows, dial, config.device), most_popular(rows, config.device)
-    if config.is_sequential:
-        return final
-    is_new, user_field = torch.from_numpy(rows.activity == 0), config.typed.USER_ID_FIELD
+    final = finished(scorer, rows, dial, config.device)
+    return final if config.is_sequential else with_fallback(final, rows, config.typed.USER_ID_FIELD, config.device)
+
+
+def with_fallback(final: Scorer, rows: Rows | TrainingRows, user_field: str, device: torch.device) -> Scorer:
+    """The scores of `final`, and the most popular items for a user who has no training row."""
+    fallback, is_new = most_popular(rows, device), torch.from_numpy(rows.activity == 0)
 
     def score(queries: Interaction) -> Tensor:
         scores, new = final(queries), is_new[queries[user_field].cpu()]

@@ -1,7 +1,7 @@
 """A moving average of the weights, to rank with."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
@@ -16,11 +16,17 @@ class Averaging:
     span, interval = 0.0, 1  # Of the moving average, and between its updates, in steps.
 
     def average_over(self, epochs: float, steps_per_epoch: int) -> None:
-        """The weights change slowly, so a few looks at them in each span serve as well as one at every step."""
+        """Average over so many epochs from now on; 0 turns the average off.
+
+        The weights change slowly, so a few looks at them in each span serve as well as one at every step.
+        """
         self.span = epochs * steps_per_epoch
-        self.interval = max(
-            1, int(min(self.span, steps_per_epoch) / _SAMPLES_A_SPAN), steps_per_epoch // _MOST_SAMPLES_AN_EPOCH
-        )
+        by_span = int(min(self.span, steps_per_epoch) / _SAMPLES_A_SPAN)
+        self.interval = max(1, by_span, steps_per_epoch // _MOST_SAMPLES_AN_EPOCH)
+
+    def averaged(self) -> AbstractContextManager[None]:
+        """Within it, the moving average is in place of the weights."""
+        raise NotImplementedError
 
     def _kept(self, steps: int) -> float:
         """The average's share after some steps. It spans at most a quarter of training, to forget the random start."""
@@ -50,7 +56,6 @@ class OptimizerAverage(Averaging):
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
-        """Put the moving average in place of the weights for a while."""
         states = self.optimizer.state if self.span else {}
         latest = [(weights, weights.data) for weights, state in states.items() if "average" in state]
         for weights, now in latest:

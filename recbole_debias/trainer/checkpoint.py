@@ -9,12 +9,13 @@ from recbole_debias.storage import read_tensors, reading, write_tensors
 from recbole_debias.trainer.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from recbole_debias.trainer.trainer import Trainer
+    from recbole_debias.trainer.base import BaseTrainer
 
 _PLAIN = ("start_epoch", "cur_step", "best_valid_score", "best_epoch", "history")
 
 
-def save_checkpoint(path: Path, trainer: "Trainer") -> None:
+def save_checkpoint(path: Path, trainer: "BaseTrainer") -> None:
+    """Write the weights of now and of the best epoch, the optimiser's state, and how far training has come."""
     optimizer, notes = trainer.optimizer.state_dict(), {name: getattr(trainer, name) for name in _PLAIN}
     notes["param_groups"] = optimizer["param_groups"]
     tensors = {f"{number}/{key}": value for number, state in optimizer["state"].items() for key, value in state.items()}
@@ -26,7 +27,8 @@ def save_checkpoint(path: Path, trainer: "Trainer") -> None:
     write_tensors(path, tensors, notes, durable=False, owner=owner)
 
 
-def load_checkpoint(path: Path, trainer: "Trainer") -> None:
+def load_checkpoint(path: Path, trainer: "BaseTrainer") -> None:
+    """Put the trainer and its model back into the state that `save_checkpoint` wrote."""
     tensors, notes = read_tensors(path)
     groups: dict[str, dict[str, Tensor]] = {"now": {}, "best": {}}
     for name, tensor in tensors.items():

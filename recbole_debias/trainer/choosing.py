@@ -2,15 +2,15 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from recbole_debias.adapter.stock_ranker import ranker_of
 from recbole_debias.calibration.stage import measure_curve, rough_dial
 from recbole_debias.data.held_out import HeldOut
 from recbole_debias.evaluator.lists import rank
 from recbole_debias.evaluator.metrics import measure
 from recbole_debias.evaluator.scorers import undialled_scorer
-from recbole_debias.model.base import Model
-from recbole_debias.model.ranker import Choices, Judge
+from recbole_debias.model.ranker import Choices, Judge, Ranker
 from recbole_debias.ranking.curve import Curves
 from recbole_debias.ranking.final_scores import Scorer, finished
 
@@ -19,64 +19,80 @@ logger = logging.getLogger(__name__)
 _CHOICE_USERS = 8192  # Candidates are compared on the same users, so a sample tells them apart well.
 
 
-def _valid_scores(scorers: Sequence[Scorer], valid: HeldOut, most_users: int) -> list[float]:
-    key = valid.config["valid_metric"].lower()
-    name, k = key.split("@")
-    return [measure(lists, valid, [name], [int(k)])[key] for lists in rank(scorers, valid, int(k), most_users)]
+class Chosen(NamedTuple):
+    """What validation decided, for a model that is trained again on more rows."""
 
-
-def _judge_for(model: Model, valid: HeldOut) -> Judge:
-    return lambda candidates: _merits(model, valid, [model.choices | choices for choices in candidates])
-
-
-def _merits(model: Model, valid: HeldOut, candidates: Sequence[Choices]) -> list[float]:
-    """Undialled validation scores, signed so that higher is better."""
-    config = valid.config
-    scorers = [undialled_scorer(model, config, valid.training, choices) for choices in candidates]
-    scores = _valid_scores(scorers, valid, min(_CHOICE_USERS, config["valid_users"]))
-    return scores if config["valid_metric_bigger"] else [-score for score in scores]
+    epochs: int
+    choices: Choices
+    curves: Curves | None
 
 
 def score_epoch(model: Any, valid: HeldOut) -> float:
     """The early-stopping metric, after the choices that are made each epoch."""
-    config, rows = valid.config, valid.training
-    if isinstance(model, Model):
-        model.choose_each_epoch(_judge_for(model, valid))
-    scorer = undialled_scorer(model, config, rows)
-    if config["dial"] and config["epochs"] > 1:
-        scorer = finished(scorer, rows, rough_dial(model, valid), config["device"])
-    return _valid_scores([scorer], valid, config["valid_users"])[0]
+    config, settings, rows = valid.config, valid.config.typed, valid.training
+    ranker = ranker_of(model, config, rows)
+    ranker.choose_each_epoch(_judge_for(ranker, valid))
+    scorer = undialled_scorer(ranker, config, rows)
+    if settings.dial and settings.epochs > 1:
+        scorer = finished(scorer, rows, rough_dial(ranker, valid), config.device)
+    [score] = _valid_scores([scorer], valid, settings.valid_users)
+    return score
 
 
 def choose_after_training(model: Any, valid: HeldOut) -> Curves | None:
-    """Leaves the final choices in the model. Returns the dial's curves, if the run has a dial."""
-    config = valid.config
-    if isinstance(model, Model):
-        model.choose_after_training(_judge_for(model, valid))
-    curves = measure_curves(model, valid) if config["dial"] else None
-    if config["item_prior"] == "auto":
-        curves = _keep_prior_if_it_helps(model, valid, curves)
-    for name, value in getattr(model, "choices", {}).items():
-        if (options := config[name]) == "auto" or len(options) > 1:
-            logger.info("Chosen on validation: %s = %s", name, value)
-            if options != "auto" and isinstance(value, float) and value == max(options) > 1:
-                logger.warning("That is the largest candidate for %s; a larger one may do better.", name)
+    """Leave the final choices in the model, and return the dial's curves if the run has a dial."""
+    ranker = ranker_of(model, valid.config, valid.training)
+    ranker.choose_after_training(_judge_for(ranker, valid))
+    curves = measure_curves(ranker, valid) if valid.config.typed.dial else None
+    if ranker.prior_is_optional:
+        curves = _keep_prior_if_it_helps(ranker, valid, curves)
+    _log_choices(ranker)
     return curves
 
 
 def measure_curves(model: Any, valid: HeldOut) -> Curves:
-    alone = model.without_prior() if isinstance(model, Model) else None
+    """The dial's curve for the model's lists and, beside the item prior, for its vectors alone."""
+    alone = ranker_of(model, valid.config, valid.training).without_prior()
     return Curves(measure_curve(model, valid), None if alone is None else measure_curve(model, valid, alone))
 
 
-def _keep_prior_if_it_helps(model: Any, valid: HeldOut, curves: Curves | None) -> Curves | None:
+def _valid_scores(scorers: Sequence[Scorer], valid: HeldOut, most_users: int) -> list[float]:
+    key = valid.config.typed.valid_metric.lower()
+    name, k = key.split("@")
+    return [measure(lists, valid, [name], [int(k)])[key] for lists in rank(scorers, valid, int(k), most_users)]
+
+
+def _judge_for(ranker: Ranker, valid: HeldOut) -> Judge:
+    return lambda candidates: _merits(ranker, valid, [ranker.choices | choices for choices in candidates])
+
+
+def _merits(ranker: Ranker, valid: HeldOut, candidates: Sequence[Choices]) -> list[float]:
+    """Undialled validation scores, signed so that higher is better."""
+    config = valid.config
+    scorers = [undialled_scorer(ranker, config, valid.training, choices) for choices in candidates]
+    scores = _valid_scores(scorers, valid, min(_CHOICE_USERS, config.typed.valid_users))
+    return scores if config["valid_metric_bigger"] else [-score for score in scores]
+
+
+def _keep_prior_if_it_helps(ranker: Ranker, valid: HeldOut, curves: Curves | None) -> Curves | None:
+    """Returns the curves of whichever ranking stays."""
     if curves and curves.vectors:
         beside, alone = curves.lists.points[0].score, curves.vectors.points[0].score
     else:
-        beside, alone = _merits(model, valid, [model.choices, model.without_prior()])
+        beside, alone = _merits(ranker, valid, [ranker.choices, ranker.without_prior() or {}])
     message = "Validation has %.4f with the item prior and %.4f without, so it is %s."
     logger.info(message, abs(beside), abs(alone), "used" if beside > alone else "left out")
     if beside > alone:
         return curves
-    model.drop_prior()
+    ranker.drop_prior()
     return Curves(curves.vectors) if curves and curves.vectors else None
+
+
+def _log_choices(ranker: Ranker) -> None:
+    for name, value in ranker.choices.items():
+        candidates = ranker.candidates(name)
+        if len(candidates) == 1:
+            continue
+        logger.info("Chosen on validation: %s = %s", name, value)
+        if candidates and isinstance(value, float) and value == max(candidates) > 1:
+            logger.warning("That is the largest candidate for %s; a larger one may do better.", name)

@@ -12,10 +12,11 @@ from recbole_debias.kernels.take_rows import take_rows
 from recbole_debias.trainer.averaging import Averaging
 
 
-class _State(NamedTuple):
+class _Moments(NamedTuple):
+    """Adam's running means of the gradient and of its square."""
+
     mean: Tensor
     square: Tensor
-    average: Tensor
 
 
 class RowAdam(Averaging):
@@ -41,10 +42,19 @@ class RowAdam(Averaging):
             self.weights.append(nn.utils.parameters_to_vector(self.others).detach()[None])
             self._point_at(self.weights)
         self.rows = [torch.arange(len(table), device=table.device) for table in self.weights]
-        self.state = [_State(torch.zeros_like(table), torch.zeros_like(table), table.clone()) for table in self.weights]
+        self.moments = [_Moments(torch.zeros_like(table), torch.zeros_like(table)) for table in self.weights]
+        self.averages: list[Tensor] = []  # One for each of `weights`, while the average is on.
         self._looked_up: tuple[Tensor, Tensor] | None = None
 
+    def average_over(self, epochs: float, steps_per_epoch: int) -> None:
+        super().average_over(epochs, steps_per_epoch)
+        if not self.span:
+            self.averages = []
+        elif not self.averages:
+            self.averages = [weights.clone() for weights in self.weights]
+
     def _point_at(self, weights: Sequence[Tensor]) -> None:
+        """Make the model's parameters views of these tensors."""
         if self.table is not None:
             self.table.data = weights[0]
         if self.others:
@@ -63,9 +73,13 @@ class RowAdam(Averaging):
             parameter.grad = None
 
     def _gradients(self) -> Iterator[tuple[Tensor, Tensor | None]]:
-        if self.table is not None:
-            (rows, vectors), self._looked_up = self._looked_up or (self.rows[0], self.table), None
+        """For each of `weights`, the rows to move and their gradient."""
+        if self._looked_up:
+            rows, vectors = self._looked_up
+            self._looked_up = None
             yield rows, vectors.grad
+        elif self.table is not None:
+            yield self.rows[0], self.table.grad
         if self.others:
             pieces = [torch.zeros_like(one) if one.grad is None else one.grad for one in self.others]
             yield self.rows[-1], nn.utils.parameters_to_vector(pieces)[None]
@@ -73,30 +87,37 @@ class RowAdam(Averaging):
     def step(self) -> None:
         self.steps += 1
         step = AdamStep(self.steps, self.param_groups[0]["lr"], *self.betas, self.decay)
-        for weights, state, (rows, gradient) in zip(self.weights, self.state, self._gradients(), strict=True):
+        for weights, moments, (rows, gradient) in zip(self.weights, self.moments, self._gradients(), strict=True):
             assert gradient is not None
-            adam_rows(weights, state.mean, state.square, rows, gradient, step)
-            if self.span and self.steps % self.interval == 0:
-                state.average.lerp_(weights, 1 - self._kept(self.interval))
+            adam_rows(weights, moments.mean, moments.square, rows, gradient, step)
+        if self.span and self.steps % self.interval == 0:
+            for average, weights in zip(self.averages, self.weights, strict=True):
+                average.lerp_(weights, 1 - self._kept(self.interval))
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
-        """Put the moving average in place of the weights for a while."""
         if self.span:
             kept = self._kept(self.steps % self.interval)
-            self._point_at([now.lerp(state.average, kept) for now, state in zip(self.weights, self.state, strict=True)])
+            self._point_at([now.lerp(average, kept) for now, average in zip(self.weights, self.averages, strict=True)])
         try:
             yield
         finally:
             self._point_at(self.weights)
 
     def state_dict(self) -> dict[str, Any]:
-        state = {number: state._asdict() for number, state in enumerate(self.state)}
+        """In the layout of a torch optimiser's, so that one checkpoint format serves both."""
+        state = {number: moments._asdict() for number, moments in enumerate(self.moments)}
+        for number, average in enumerate(self.averages):
+            state[number]["average"] = average
         return {"state": state, "param_groups": [{**self.param_groups[0], "steps": self.steps}]}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         [group] = saved["param_groups"]
         self.param_groups[0]["lr"], self.steps = group["lr"], group["steps"]
-        for number, state in enumerate(self.state):
-            for name, tensor in state._asdict().items():
-                tensor.copy_(saved["state"][number][name])
+        self.averages = []
+        for number, moments in enumerate(self.moments):
+            state = saved["state"][number]
+            moments.mean.copy_(state["mean"])
+            moments.square.copy_(state["square"])
+            if "average" in state:
+                self.averages.append(torch.empty_like(moments.mean).copy_(state["average"]))

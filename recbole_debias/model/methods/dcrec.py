@@ -12,34 +12,27 @@ from typing import Annotated
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, model_validator
+from pydantic import Field
 from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import SequentialRecommender
 from torch import Tensor, nn
 
-from recbole_debias.config import Config
-from recbole_debias.data import Dataset
 from recbole_debias.kernels.dropout import dropout
 from recbole_debias.kernels.products import all_products
 from recbole_debias.model.base import Model
 from recbole_debias.model.parts.item_graphs import ItemGraph, co_interaction_graph, transition_graph, transitions
 from recbole_debias.model.parts.losses import catalogue_loss, info_nce
-from recbole_debias.model.parts.sequence_encoder import SequenceEncoder
+from recbole_debias.model.parts.sequence_encoder import EncoderSettings, SequenceEncoder
 from recbole_debias.model.ranker import Choices
 from recbole_debias.ranking.final_scores import Scorer
 from recbole_debias.settings.schema import Bfloat16, Count, Fraction, Positive, RecipeSettings, Weight
 
 
 class DCRec(Model, SequentialRecommender):
-    class Settings(RecipeSettings):
-        hidden_size: Annotated[Count, Field(le=4096)] = Field(description="Size of every vector.")
-        inner_size: Annotated[Count, Field(le=16384)] = Field(description="Width of the transformer's feed-forward.")
-        n_layers: Annotated[Count, Field(le=16)] = Field(description="Transformer layers.")
-        n_heads: Count = Field(description="Attention heads.")
-        hidden_dropout_prob: Fraction = Field(description="Dropout on vectors.")
-        attn_dropout_prob: Fraction = Field(description="Dropout on attention.")
+    """A sequential model that contrasts a history with two item graphs, weighted by conformity."""
+
+    class Settings(EncoderSettings, RecipeSettings):
         graph_dropout_prob: Fraction = Field(description="ρ: this share of edges is drawn, with replacement, to drop.")
-        layer_norm_eps: Positive = Field(description="LayerNorm's epsilon.")
         initializer_range: Positive = Field(description="Standard deviation of the first weights.")
         sim_group: Annotated[Count, Field(le=1000)] = Field(description="k: neighbours in the co-interaction graph.")
         cl_lambda: Weight = Field(description="λ1, the weight of the contrastive losses.")
@@ -51,70 +44,66 @@ class DCRec(Model, SequentialRecommender):
         use_conformity: bool = Field(description="Off weights both losses by 1 and drops the KL term.")
         use_bfloat16: Bfloat16
 
-        @model_validator(mode="after")
-        def _heads_fit(self) -> "DCRec.Settings":
-            if self.hidden_size % self.n_heads:
-                raise ValueError("hidden_size must be a multiple of n_heads")
-            return self
-
+    settings: Settings
     needs_negatives = False
+    needs_table = True
 
-    def __init__(self, config: Config, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
-        self.attach(config, dataset)
-        size = config["hidden_size"]
-        self.items, self.sequence = nn.Embedding(self.n_items, size), SequenceEncoder(config)
-        self.graph_norm = nn.LayerNorm(size, config["layer_norm_eps"])
+    def setup(self) -> None:
+        size = self.settings.hidden_size
+        self.items, self.sequence = nn.Embedding(self.n_items, size), SequenceEncoder(self.settings)
+        self.graph_norm = nn.LayerNorm(size, self.settings.layer_norm_eps)
         self.attention = nn.Sequential(nn.Linear(size, size, bias=False), nn.Linear(size, 1, bias=False))
         for module in self.modules():
             if isinstance(module, nn.Linear | nn.Embedding):
-                nn.init.normal_(module.weight, std=config["initializer_range"])
+                nn.init.normal_(module.weight, std=self.settings.initializer_range)
             if isinstance(module, nn.Linear) and module.bias is not None:
                 nn.init.zeros_(module.bias)
-        self.transition = ItemGraph(transition_graph(self.rows), self.device)
-        self.co_interaction = ItemGraph(co_interaction_graph(self.rows, config["sim_group"]), self.device)
-        user, a, b = transitions(self.rows)
+        user, a, b = transitions(self.rows.table)
+        self.transition = ItemGraph(transition_graph(a, b, self.n_items), self.device)
+        self.co_interaction = ItemGraph(co_interaction_graph(self.rows, self.settings.sim_group), self.device)
         self.edge_user, self.edge_place = torch.from_numpy(user).to(self.device), self.transition.places(a, b)
+
+    @property
+    def trains_in_bfloat16(self) -> bool:
+        return self.settings.use_bfloat16
 
     def encode(self, graph: ItemGraph, items: Tensor | None = None, messages: Tensor | None = None) -> Tensor:
         """g(W) = LayerNorm(X0 + (X0 + P X0 + P² X0) / 3), for some items or for all."""
         messages = graph.whole if messages is None else messages
         if self.training:
-            drawn = torch.randint(
-                len(messages), (int(self.config["graph_dropout_prob"] * len(messages)),), device=self.device
-            )
+            count = int(self.settings.graph_dropout_prob * len(messages))
+            drawn = torch.randint(len(messages), (count,), device=self.device)
             messages = messages.index_fill(0, drawn, 0)
-        start = dropout(self.items.weight, self.config["hidden_dropout_prob"], self.training)
+        start = dropout(self.items.weight, self.settings.hidden_dropout_prob, self.training)
         mixed = start.add(graph.matrix.with_values(messages).power_sum(start, 2), alpha=1 / 3)
         return self.graph_norm(mixed if items is None else mixed.index_select(0, items))
 
     def fuse(self, *views: Tensor) -> Tensor:
+        """The mean of the views, weighted by attention."""
         stacked = torch.stack(views)
         return (self.attention(stacked).softmax(0) * stacked).sum(0)
 
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
-        config, histories, lengths = self.config, interaction[self.ITEM_SEQ], interaction[self.ITEM_SEQ_LEN]
+        settings, histories, lengths = self.settings, interaction[self.ITEM_SEQ], interaction[self.ITEM_SEQ_LEN]
         v = last_items(histories, lengths)
-        passes = 2 if config["use_user_contrast"] else 1  # h and h' differ by dropout alone.
+        passes = 2 if settings.use_user_contrast else 1  # h and h' differ by dropout alone.
         h = self.sequence(self.items.weight, histories.repeat(passes, 1), lengths.repeat(passes)).chunk(passes)
         all_x, z = self.encode(self.transition), self.encode(self.co_interaction, v)
         x = all_x.index_select(0, v)
         targets, each = interaction[self.POS_ITEM_ID], torch.arange(len(v), device=self.device)
-        terms = {
-            "next item": catalogue_loss(self.fuse(h[0], x, z), self.items.weight, each, targets, x.new_ones(len(v)))
-        }
+        fused = self.fuse(h[0], x, z)
+        terms = {"next item": catalogue_loss(fused, self.items.weight, each, targets, x.new_ones(len(v)))}
         conformity = interest = x.new_ones(len(x))
-        if config["use_conformity"] and (config["use_user_contrast"] or config["use_item_contrast"]):
+        if settings.use_conformity and (settings.use_user_contrast or settings.use_item_contrast):
             agreement = self.agreement(all_x, x, v, interaction[self.USER_ID])
-            conformity = conformity_weights(agreement, config["weight_mean"]).masked_fill(lengths == 1, 0.5)
+            conformity = conformity_weights(agreement, settings.weight_mean).masked_fill(lengths == 1, 0.5)
             interest = conformity.max() - conformity
-            terms["kl"] = config["kl_weight"] * kl_term(
-                conformity, config["weight_mean"] + 0.1 * torch.randn_like(conformity)
-            )
-        if config["use_user_contrast"]:
-            terms["user contrast"] = config["cl_lambda"] * (conformity * info_nce(h[1], x, config["cl_temp"])).mean()
-        if config["use_item_contrast"]:
-            terms["item contrast"] = config["cl_lambda"] * (interest * info_nce(x, z, config["cl_temp"])).mean()
+            draws = settings.weight_mean + 0.1 * torch.randn_like(conformity)
+            terms["kl"] = settings.kl_weight * kl_term(conformity, draws)
+        if settings.use_user_contrast:
+            terms["user contrast"] = settings.cl_lambda * (conformity * info_nce(h[1], x, settings.cl_temp)).mean()
+        if settings.use_item_contrast:
+            terms["item contrast"] = settings.cl_lambda * (interest * info_nce(x, z, settings.cl_temp)).mean()
         return terms
 
     def edges_of_others(self, users: Tensor) -> Tensor:
@@ -146,6 +135,7 @@ class DCRec(Model, SequentialRecommender):
 
 
 def last_items(histories: Tensor, lengths: Tensor) -> Tensor:
+    """v, the last item of each history."""
     return histories.gather(1, lengths[:, None] - 1)[:, 0]
 
 

@@ -13,22 +13,23 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from recbole_debias.config import Config
-from recbole_debias.data import Dataset
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
 from recbole_debias.model.parts.losses import log_loss
 from recbole_debias.settings.schema import Count, Weight
 
 
 class DENS(EmbeddingModel):
+    """Picks hard negatives by the part of an item that is relevant to the user."""
+
     class Settings(EmbeddingSettings):
         gamma: Weight = Field(description="Weight of the loss that trains the gates.")
         warmup: Count = Field(description="Epochs over which ρ grows from 0 to 1.")
         reg_weight: NormWeight
 
-    def __init__(self, config: Config, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
-        size = config["embedding_size"]
+    settings: Settings
+
+    def setup(self) -> None:
+        size = self.settings.embedding_size
         self.f1, self.f2, self.f3, self.f4 = (nn.Linear(size, size) for _ in range(4))
 
     def encode(self, nodes: Tensor, predicted: Tensor | None) -> Tensor:
@@ -41,34 +42,34 @@ class DENS(EmbeddingModel):
         # What depends on one node alone is computed once for it, not for each of its rows.
         places, f3_items = batch.items - n_users, self.f3(items)
         user, positive = users.index_select(0, batch.users), items.index_select(0, places[0])
-        own = self.f1(items).index_select(0, places[0]) + self.f2(users).index_select(0, batch.users)
-        positive_relevant = positive * torch.sigmoid(own)
+        gate = self.f1(items).index_select(0, places[0]) + self.f2(users).index_select(0, batch.users)
+        positive_relevant = positive * torch.sigmoid(gate)
         pull = self.f4(positive_relevant)
         picked = self.pick(items, f3_items, places[1:], user, pull)
+        # With items and layers as one list, item n has layer l at n layers + l.
         each = (picked * layers + torch.arange(layers, device=self.device)).flatten()
         negative, f3_negative = (x.flatten(0, 1).index_select(0, each).view_as(pull) for x in (items, f3_items))
         negative_relevant = negative * torch.sigmoid(f3_negative + pull)
 
+        # The scores of the whole positive and negative, of their relevant parts, and of the rest.
         mean_user = users.mean(1).index_select(0, batch.users) / layers
         parts = positive, positive_relevant, negative, negative_relevant
         i, i_r, j, j_r = ((mean_user * part.sum(1)).sum(1) for part in parts)
         i_n, j_n = i - i_r, j - j_r
         gates = log_loss(torch.stack([i_r - i_n, j_n - j_r, i_r - j_r, j_n - i_n])).mean()
-        terms = {"bpr": log_loss(i - j).mean(), "gates": self.config["gamma"] * gates}
-        return terms | self.norm_term(replace(batch, items=torch.stack([batch.items[0], picked[:, 0] + n_users])))
+        terms = {"bpr": log_loss(i - j).mean(), "gates": self.settings.gamma * gates}
+        triples = replace(batch, items=torch.stack([batch.items[0], picked[:, 0] + n_users]))
+        return terms | self.norm_term(triples, self.settings.reg_weight)
 
     @torch.no_grad()
     def pick(self, items: Tensor, f3_items: Tensor, candidates: Tensor, user: Tensor, pull: Tensor) -> Tensor:
-        """`[B, layers]`. As j_n = e_j - j_r, the criterion is <e_u, e_j (1 - ρ - gate)>."""
-        rho = min(1.0, self.epoch / self.config["warmup"])
-        worth = [
-            f3_items.index_select(0, j)
-            .add_(pull)
-            .sigmoid_()
-            .sub_(1 - rho)
-            .mul_(items.index_select(0, j))
-            .mul_(user)
-            .sum(2)
-            for j in candidates
-        ]
-        return candidates.T.gather(1, torch.stack(worth, 1).min(1).indices)
+        """The negative of each row on each layer, `[B, layers]`.
+
+        As j_n = e_j - j_r, the criterion is <e_u, e_j (1 - ρ - gate)>. Its opposite is cheaper, and is minimised.
+        """
+        rho = min(1.0, self.epoch / self.settings.warmup)
+        opposites = []
+        for j in candidates:
+            gate = f3_items.index_select(0, j).add_(pull).sigmoid_()
+            opposites.append(gate.sub_(1 - rho).mul_(items.index_select(0, j)).mul_(user).sum(2))
+        return candidates.T.gather(1, torch.stack(opposites, 1).min(1).indices)

@@ -9,12 +9,13 @@ With m = 1 where the negative is the more popular item:
 from typing import Annotated, Literal
 
 import torch
+import torch.nn.functional as F
 from pydantic import BeforeValidator, Field
 from torch import Tensor
 
 from recbole_debias.kernels.cause_gap import scores_and_gaps
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings
-from recbole_debias.model.parts.losses import cross_entropy, log_loss, random_places
+from recbole_debias.model.parts.losses import log_loss, random_places
 from recbole_debias.model.ranker import Choices
 from recbole_debias.settings.schema import Count, Share, Weight
 
@@ -22,6 +23,8 @@ _TINY = 1e-12
 
 
 class DICE(EmbeddingModel):
+    """Learns interest and conformity apart, from which item of a pair is the more popular."""
+
     class Settings(EmbeddingSettings):
         int_weight: Weight = Field(description="α of the interest loss.")
         pop_weight: Weight = Field(description="α of the conformity loss.")
@@ -34,41 +37,46 @@ class DICE(EmbeddingModel):
         decay: Share = Field(description="The factor by which they shrink.")
         rank_by: Literal["both", "interest", "conformity"] = Field(description="The causes that rank.")
 
+    settings: Settings
     causes = 2
     has_conformity = True
 
     @property
     def curriculum(self) -> float:
-        return self.config["decay"] ** self.epoch if self.config["adaptive"] else 1.0
+        return self.settings.decay**self.epoch if self.settings.adaptive else 1.0
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        config, curriculum = self.config, self.curriculum
+        settings, curriculum = self.settings, self.curriculum
         (interest, conformity), discrepancy = self.margins_and_discrepancy(batch)
         counts = self.popularity.take(batch.item_ids)
         m = (counts[1:] > counts[0]).float()
+        interest_weights = m * (settings.int_weight * curriculum)
+        conformity_weight = m.new_full((), settings.pop_weight * curriculum)
+        # The cross-entropy with a label y is y l(x) + (1 - y) l(-x), in one operation.
         return {
             "click": log_loss(interest + conformity).mean(),
-            "interest": cross_entropy(interest, m, m * (config["int_weight"] * curriculum)),
-            "conformity": cross_entropy(conformity, 1 - m, m.new_full((), config["pop_weight"] * curriculum)),
+            "interest": F.binary_cross_entropy_with_logits(interest, m, interest_weights),
+            "conformity": F.binary_cross_entropy_with_logits(conformity, 1 - m, conformity_weight),
         } | discrepancy
 
     def margins_and_discrepancy(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
-        """The term is β times D over the batch's distinct users plus D over its distinct items."""
-        vectors, n_users, kind, beta = batch.vectors, batch.n_users, self.config["dis_loss"], self.config["dis_pen"]
+        """ΔI and ΔC, and the term that is β times D over the batch's distinct users plus D over its distinct items."""
+        vectors, n_users, kind, beta = batch.vectors, batch.n_users, self.settings.dis_loss, self.settings.dis_pen
         if not beta:
             return batch.margins(), {}
         if kind == "dcor":
             sides = ((0, n_users), (n_users, len(vectors)))
-            places = [random_places(*side, self.config["dcor_rows"], self.device) for side in sides]
+            places = [random_places(*side, self.settings.dcor_rows, self.device) for side in sides]
             users, items = vectors.index_select(0, torch.cat(places)).split([len(side) for side in places])
             return batch.margins(), {"discrepancy": beta * (distance_correlation(users) + distance_correlation(items))}
-        margins, gaps = scores_and_gaps(vectors, batch.users, batch.items, True, 1 if kind == "L1" else 2)
+        margins, gaps = scores_and_gaps(vectors, batch.users, batch.items, margins=True, power=1 if kind == "L1" else 2)
+        # D is minus the mean gap, so that the loss pushes the causes apart.
         weights = torch.full_like(gaps, -beta / (len(vectors) - n_users))
         weights[:n_users] = -beta / n_users
         return margins, {"discrepancy": gaps @ weights}
 
     def factors(self, users: Tensor, items: Tensor, choices: Choices) -> tuple[Tensor, Tensor]:
-        used = {"both": [1, 1], "interest": [1, 0], "conformity": [0, 1]}[self.config["rank_by"]]
+        used = {"both": [1, 1], "interest": [1, 0], "conformity": [0, 1]}[self.settings.rank_by]
         return users.flatten(1), (items * items.new_tensor(used)[:, None]).flatten(1)
 
 

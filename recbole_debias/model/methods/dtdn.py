@@ -16,8 +16,6 @@ import torch.nn.functional as F
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from recbole_debias.config import Config
-from recbole_debias.data import Dataset
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
 from recbole_debias.model.parts.losses import log_loss, random_places, softmax_loss
 from recbole_debias.model.ranker import Choices
@@ -25,6 +23,8 @@ from recbole_debias.settings.schema import Candidates, Count, Number, Positive, 
 
 
 class DTDN(EmbeddingModel):
+    """Tells real preference from interference, and carries what the head items learn over to the tail."""
+
     class Settings(EmbeddingSettings):
         use_sampler: bool = Field(description="Module 1, negatives by popularity margin; off draws them uniformly.")
         use_disentangling: bool = Field(description="Module 2: the cause-specific loss and the contrast.")
@@ -50,67 +50,74 @@ class DTDN(EmbeddingModel):
                 self.train_neg_sample_args.distribution = "uniform"
             return self
 
+    settings: Settings
     causes = 2
     has_conformity = True
     ranking_settings = ("interference_weight",)
 
-    def __init__(self, config: Config, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
+    def setup(self) -> None:
         popularity = self.rows.popularity
         is_head = np.zeros(self.n_items, bool)
-        is_head[
-            np.argsort(-popularity, kind="stable")[: round(config["head_items"] * np.count_nonzero(popularity))]
-        ] = True
+        head_size = round(self.settings.head_items * np.count_nonzero(popularity))
+        is_head[np.argsort(-popularity, kind="stable")[:head_size]] = True
         self.constant("head_and_tail", np.stack([is_head, ~is_head & (popularity > 0)]).astype(float))
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        config = self.config
+        settings = self.settings
         real, interference = self.margins(batch)
         terms = {"recommendation": self.recommendation(real, interference)}
-        if not (config["use_disentangling"] or config["use_transfer"]):
-            return terms | self.norm_term(batch)
-        n_users, n_nodes, rows = batch.n_users, len(batch.nodes), config["contrast_rows"]
-        users, items = (random_places(*side, rows, self.device) for side in ((0, n_users), (n_users, n_nodes)))
-        every_item = torch.arange(n_users, n_nodes, device=self.device)
-        # One gather serves both terms below, so that they send back one gradient. Node n has R at 2n and N at 2n + 1.
-        places = [2 * users, 2 * users + 1, 2 * items, 2 * items + 1, 2 * every_item]
-        picked = batch.vectors.flatten(0, 1).index_select(0, torch.cat(places)).split(list(map(len, places)))
-        if config["use_disentangling"]:
+        if settings.use_disentangling or settings.use_transfer:
+            user_pair, item_pair, real_items = self.vectors_to_compare(batch)
+        if settings.use_disentangling:
             counts = self.popularity.take(batch.item_ids)
-            terms["disentangling"] = config["alpha"] * self.disentangling(real, interference, counts)
-            contrast = self.contrast(*picked[:2]) + self.contrast(*picked[2:4])
-            terms["contrast"] = config["alpha"] * config["contrast_weight"] * contrast
-        if config["use_transfer"]:
-            terms["transfer"] = config["beta"] * self.transfer(picked[4], batch.nodes[n_users:] - self.n_users)
-        return terms | self.norm_term(batch)
+            terms["disentangling"] = settings.alpha * self.disentangling(real, interference, counts)
+            contrast = self.contrast(*user_pair) + self.contrast(*item_pair)
+            terms["contrast"] = settings.alpha * settings.contrast_weight * contrast
+        if settings.use_transfer:
+            item_ids = batch.nodes[batch.n_users :] - self.n_users
+            terms["transfer"] = settings.beta * self.transfer(real_items, item_ids)
+        return terms | self.norm_term(batch, settings.reg_weight)
+
+    def vectors_to_compare(self, batch: Batch) -> tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor], Tensor]:
+        """R and N of some random users, R and N of some random items, and R of every item in the batch."""
+        n_users, n_nodes, most = batch.n_users, len(batch.nodes), self.settings.contrast_rows
+        users = random_places(0, n_users, most, self.device)
+        items = random_places(n_users, n_nodes, most, self.device)
+        every_item = torch.arange(n_users, n_nodes, device=self.device)
+        # One gather serves all five, so that they send back one gradient. Node n has R at 2n and N at 2n + 1.
+        places = [2 * users, 2 * users + 1, 2 * items, 2 * items + 1, 2 * every_item]
+        gathered = batch.vectors.flatten(0, 1).index_select(0, torch.cat(places))
+        user_r, user_n, item_r, item_n, every_item_r = gathered.split([len(some) for some in places])
+        return (user_r, user_n), (item_r, item_n), every_item_r
 
     def margins(self, batch: Batch) -> Tensor:
         """ΔR and ΔN. A scalar is a vector with equal entries, so one on the user's side alone is one on both sides."""
-        if self.config["scalars"] == "none":
+        if self.settings.scalars == "none":
             return batch.margins()
         items = batch.items.clone()
-        items[1 if self.config["scalars"] == "j" else 0 :] += len(batch.nodes)
+        first_with_scalar = 1 if self.settings.scalars == "j" else 0  # Row 0 holds the positives.
+        items[first_with_scalar:] += len(batch.nodes)
         return replace(batch, vectors=torch.cat([batch.vectors, _with_scalar(batch.vectors)]), items=items).margins()
 
     def recommendation(self, real: Tensor, interference: Tensor) -> Tensor:
         """Σ w ln(1 + Σ_j exp(-Δ_j)) / Σ w. The selector's sum gives most of the gradient to the negatives that
         still confuse, and its w = σ(mean ΔR + shift) discounts a click that real preference does not back."""
         margins = real + interference
-        if not self.config["use_selector"]:
+        if not self.settings.use_selector:
             return log_loss(margins).mean()
-        weight = torch.sigmoid(real.detach().mean(0) + self.config["selector_shift"])
+        weight = torch.sigmoid(real.detach().mean(0) + self.settings.selector_shift)
         return weight @ softmax_loss(margins) / weight.sum().clamp(min=1e-30)
 
     def disentangling(self, real: Tensor, interference: Tensor, counts: Tensor) -> Tensor:
         """Real preference alone must explain the click. Interference must side with the more popular item:
         l(ΔN) against a less popular negative (D1), and l(-ΔN) against a more popular one (D2)."""
         side = (counts[0] - counts[1:]).sign()
-        return softmax_loss(real).mean() + self.config["sign_weight"] * log_loss(side * interference).mean()
+        return softmax_loss(real).mean() + self.settings.sign_weight * log_loss(side * interference).mean()
 
     def contrast(self, real: Tensor, interference: Tensor) -> Tensor:
         """mean_a ln(1 + Σ_b exp((cos(R_a, N_b) - 1) / τ)): every real vector is pushed from every interference one."""
         cosines = F.normalize(real, dim=1) @ F.normalize(interference, dim=1).T
-        return ((cosines - 1) / self.config["contrast_temperature"]).exp().sum(1).log1p().mean()
+        return ((cosines - 1) / self.settings.contrast_temperature).exp().sum(1).log1p().mean()
 
     def transfer(self, real: Tensor, items: Tensor) -> Tensor:
         """The squared distance, a coordinate, of the tail's mean real direction from the head's, which stays put."""
@@ -120,10 +127,11 @@ class DTDN(EmbeddingModel):
         return (head.detach() - tail).square().mean() * (sizes.min() > 0)
 
     def factors(self, users: Tensor, items: Tensor, choices: Choices) -> tuple[Tensor, Tensor]:
-        items = _with_scalar(items) if self.config["scalars"] == "all" else items
+        items = _with_scalar(items) if self.settings.scalars == "all" else items
         return users.flatten(1), torch.cat([items[:, 0], choices["interference_weight"] * items[:, 1]], 1)
 
 
 def _with_scalar(vectors: Tensor) -> Tensor:
+    """The same vectors, with each entry of N replaced by the mean of N."""
     real, interference = vectors.unbind(1)
     return torch.stack([real, interference.mean(1, keepdim=True).expand_as(real)], 1)

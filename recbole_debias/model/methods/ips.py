@@ -6,8 +6,6 @@ import numpy as np
 from pydantic import Field
 from torch import Tensor
 
-from recbole_debias.config import Config
-from recbole_debias.data import Dataset
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings
 from recbole_debias.model.parts.losses import log_loss
 from recbole_debias.settings.schema import Share
@@ -24,16 +22,19 @@ def item_weights(counts: np.ndarray, variant: str, smoothing: float) -> np.ndarr
 
 
 class IPS(EmbeddingModel):
+    """BPR with each row weighted by the inverse popularity of its item."""
+
     class Settings(EmbeddingSettings):
         variant: Literal["plain", "C", "CN", "CNSR"] = Field(
             description="w = max count / count; C caps it at its median, N divides by its maximum, SR smooths it."
         )
         smoothing: Share = Field(description="The power that SR raises w to.")
 
-    def __init__(self, config: Config, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
+    settings: Settings
+
+    def setup(self) -> None:
         counts = self.rows.popularity[1:]
-        weights = item_weights(counts, config["variant"], config["smoothing"])
+        weights = item_weights(counts, self.settings.variant, self.settings.smoothing)
         self.constant("weights", np.r_[0, weights])
         self.loss_scale = float(np.average(weights, weights=counts))
 

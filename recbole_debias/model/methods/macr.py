@@ -5,24 +5,26 @@ y = k σ(a) σ(b). Ranking takes away what y would be if the match were a consta
 """
 
 import functools
+import itertools
 
 import torch
 import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from recbole_debias.config import Config
-from recbole_debias.data import Dataset
 from recbole_debias.errors import require_memory
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
-from recbole_debias.model.parts.losses import at, cross_entropy
+from recbole_debias.model.parts.ladder import Ladder
+from recbole_debias.model.parts.losses import at, labels
 from recbole_debias.model.ranker import Choices, Judge
 from recbole_debias.settings.schema import Candidates, Count, Fraction, Weight
 
-_LARGE = 10**8
+_LARGE = 10**8  # Users times items, from which c is climbed to.
 
 
 class MACR(EmbeddingModel):
+    """Takes an item's direct effect on a click out of its score."""
+
     class Settings(EmbeddingSettings):
         c: Candidates = Field(description="The counterfactual match: one value, or candidates.")
         item_loss_weight: Weight = Field(description="α, the weight of the item branch's own loss.")
@@ -34,48 +36,47 @@ class MACR(EmbeddingModel):
         dropout_prob: Fraction = Field(description="Dropout before each layer of a branch.")
         broadcast_loss: bool = Field(description="Pair each match with every row's gates, as the authors' code does.")
 
+    settings: Settings
     ranking_settings = ("c",)
 
-    def __init__(self, config: Config, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
-        self.user_branch, self.item_branch = (
-            _branch(config) if config[f"{side}_branch"] else None for side in ("user", "item")
-        )
+    def setup(self) -> None:
+        self.user_branch = _branch(self.settings) if self.settings.user_branch else None
+        self.item_branch = _branch(self.settings) if self.settings.item_branch else None
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        config, n_users, terms = self.config, batch.n_users, {}
+        settings, n_users, terms = self.settings, batch.n_users, {}
         users, items = batch.vectors.squeeze(1).split_with_sizes([n_users, len(batch.nodes) - n_users])
         gate = torch.ones((), device=self.device)
         if self.item_branch:
             a = at(self.item_branch(items), batch.items - n_users)
-            terms["item"], gate = _click_loss(a, config["item_loss_weight"]), a.sigmoid()
+            terms["item"] = _click_loss(a, settings.item_loss_weight)
+            gate = a.sigmoid()
         if self.user_branch:
             b = at(self.user_branch(users), batch.users).expand_as(batch.items)
-            terms["user"], gate = _click_loss(b, config["user_loss_weight"]), gate * b.sigmoid()
+            terms["user"] = _click_loss(b, settings.user_loss_weight)
+            gate = gate * b.sigmoid()
         match = batch.scores().squeeze(0)
-        if config["broadcast_loss"]:
+        if settings.broadcast_loss:
             require_memory(24 * match.numel() * match.shape[1], "broadcast_loss", "Lower train_batch_size.")
             gate = gate.expand_as(match).T[:, :, None]
-        return terms | {"match": _click_loss(match * gate)} | self.norm_term(batch)
+        return terms | {"match": _click_loss(match * gate)} | self.norm_term(batch, self.settings.reg_weight)
 
     def choose_each_epoch(self, judge: Judge) -> None:
         """The best c moves slowly, so on large data it is looked for near the last one, and where that leads.
 
         On small data the scores are too rough to climb, and trying every candidate costs little.
         """
-        if self.epoch < self.config["eval_step"] or self.n_users * self.n_items < _LARGE:
+        is_first_validation = self.epoch < self.settings.eval_step
+        candidates = sorted(set(self.settings.c))
+        if is_first_validation or self.n_users * self.n_items < _LARGE or len(candidates) == 1:
             return super().choose_each_epoch(judge)
-        options, best = sorted(self.options["c"]), self.choices["c"]
-        scores: dict[float, float] = {}
-        while len(options) > 1:
-            place = options.index(best)
-            if not (near := [c for c in options[max(0, place - 1) : place + 2] if c not in scores]):
-                break
-            scores |= dict(zip(near, judge([{"c": c} for c in near]), strict=True))
-            best = max(sorted(scores), key=scores.__getitem__)
+        ladder = Ladder(candidates, first=candidates).around(self.choices["c"])
+        best, _ = ladder.climb(lambda values: judge([{"c": c} for c in values]))
         self.choices = self.choices | {"c": best}
 
     def factors(self, users: Tensor, items: Tensor, choices: Choices) -> tuple[Tensor, Tensor]:
+        """r = <σ(b) [e_u, 1], σ(a) [e_i, -c]>."""
+
         def gated(vectors: Tensor, branch: nn.Module | None, last: float) -> Tensor:
             extended = F.pad(vectors, (0, 1), value=last)
             return extended * torch.sigmoid(branch(vectors)) if branch else extended
@@ -85,21 +86,27 @@ class MACR(EmbeddingModel):
 
 def _click_loss(logits: Tensor, weight: float = 1.0) -> Tensor:
     """The mean over `[..., 1 + M, B]` logits of the positive's cross-entropy plus the mean of its negatives'."""
-    return cross_entropy(logits, *_targets(logits.shape, weight, logits.device))
+    count, device = logits.shape[-2], logits.device
+    targets = labels(count, device).expand_as(logits)
+    return F.binary_cross_entropy_with_logits(logits, targets, _row_weights(count, weight, device))
 
 
 @functools.lru_cache(16)
-def _targets(shape: torch.Size, weight: float, device: torch.device) -> tuple[Tensor, Tensor]:
-    count = shape[-2]
-    labels = (torch.arange(count, device=device) == 0).float()[:, None]
-    return labels.expand(shape), weight * count * (labels + (1 - labels) / (count - 1))
+def _row_weights(count: int, weight: float, device: torch.device) -> Tensor:
+    """They turn a mean over `count` rows into `weight` times the sum of the first row and the mean of the others."""
+    is_positive = labels(count, device)
+    return weight * count * (is_positive + (1 - is_positive) / (count - 1))
 
 
-def _branch(config: Config) -> nn.Sequential:
-    sizes = [config["embedding_size"], *config["mlp_hidden_size"]]
-    sizes += [1] * (sizes[-1] != 1 or len(sizes) == 1)
+def _branch(settings: MACR.Settings) -> nn.Sequential:
+    """A net from a vector to one logit. With no hidden layer it is the paper's <w, e>."""
+    sizes = [settings.embedding_size, *settings.mlp_hidden_size]
+    if not settings.mlp_hidden_size or sizes[-1] != 1:
+        sizes.append(1)
     layers: list[nn.Module] = []
-    for inputs, outputs in zip(sizes, sizes[1:], strict=False):
-        dropout = nn.Dropout(config["dropout_prob"]) if config["dropout_prob"] else nn.Identity()
-        layers += [nn.ReLU(), dropout, nn.Linear(inputs, outputs, bias=len(sizes) > 2)]
-    return nn.Sequential(*layers[1:])
+    for inputs, outputs in itertools.pairwise(sizes):
+        if layers:
+            layers.append(nn.ReLU())
+        layers.append(nn.Dropout(settings.dropout_prob) if settings.dropout_prob else nn.Identity())
+        layers.append(nn.Linear(inputs, outputs, bias=len(sizes) > 2))
+    return nn.Sequential(*layers)

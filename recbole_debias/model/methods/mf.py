@@ -7,6 +7,8 @@ from recbole_debias.model.parts.losses import labels
 
 
 class MF(EmbeddingModel):
+    """L = mean (s - y)²."""
+
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         [scores] = batch.scores()
-        return {"squared error": (scores - labels(scores)).square().mean()}
+        return {"squared error": (scores - labels(len(scores), scores.device)).square().mean()}

@@ -11,16 +11,16 @@ from torch import Tensor
 
 from recbole_debias.model.embedding import Batch
 from recbole_debias.model.parts.losses import labels
-from recbole_debias.model.parts.propensity import PropensityModel, PropensitySettings
+from recbole_debias.model.parts.propensity import PropensityModel
 
 
 class MF_IPS(PropensityModel):
-    Settings = PropensitySettings
+    """`MF` with each positive weighted by its inverse propensity."""
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         [scores] = batch.scores()
-        errors = (scores - labels(scores)).square()
+        errors = (scores - labels(len(scores), scores.device)).square()
         weights = self.inverse_propensity(batch) / self.mean_inverse_propensity
-        if self.config["pscore_method"] == "user":  # A user's negatives come with their rows, so they share that θ.
+        if self.settings.pscore_method == "user":  # A user's negatives come with their rows, so they share that θ.
             return {"squared error": (weights * errors).mean()}
         return {"squared error": torch.cat([weights * errors[:1], errors[1:]]).mean()}

@@ -11,10 +11,7 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from recbole_debias.config import Config
-from recbole_debias.data import Dataset
 from recbole_debias.data.batches import ROW
-from recbole_debias.data.rows import Part
 from recbole_debias.errors import InputError
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
 from recbole_debias.model.parts.losses import log_loss
@@ -23,6 +20,8 @@ from recbole_debias.settings.schema import Count, Listed, Weight
 
 
 class PDA(EmbeddingModel):
+    """Lets popularity explain clicks in training, so that the vectors need not."""
+
     class Settings(EmbeddingSettings):
         eta: Weight = Field(description="The paper's γ.")
         stages: Annotated[Count, Field(le=100)] = Field(description="Stages of time, each with as many training rows.")
@@ -32,25 +31,26 @@ class PDA(EmbeddingModel):
         pscore_method: Literal["item"] = Field(description="Popularity is always by item.")
         reg_weight: NormWeight
 
+    settings: Settings
     ranking_settings = ("predict_method",)
+    needs_table = True
 
-    def __init__(self, config: Config, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
-        rows, stages, train = self.rows, config["stages"], self.rows.likes(Part.TRAIN)
-        stage = np.zeros(rows.train.nnz, np.int64)
+    def setup(self) -> None:
+        table, stages = self.rows.table, self.settings.stages
+        stage = np.zeros(self.rows.train.nnz, np.int64)
         if stages > 1:
-            if rows.time is None:
+            if table.time is None:
                 raise InputError("PDA's stages need a time column; without one, use stages: 1.")
-            stage[np.argsort(rows.time[train], kind="stable")] = np.arange(len(stage)) * stages // len(stage)
-        counts = np.bincount(stage * self.n_items + rows.item[train], minlength=stages * self.n_items) + 1
+            stage[np.argsort(table.time[table.liked], kind="stable")] = np.arange(len(stage)) * stages // len(stage)
+        counts = np.bincount(stage * self.n_items + table.item[table.liked], minlength=stages * self.n_items) + 1
         counts = counts.reshape(stages, -1)  # One more than the count, so that no item's score is 0.
         self.constant("stage", stage)
-        self.constant("boost", (counts / counts.max(1, keepdims=True)) ** config["eta"])
+        self.constant("boost", (counts / counts.max(1, keepdims=True)) ** self.settings.eta)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         stage = self.stage[batch.interaction[ROW]]
         scores = (F.elu(batch.scores()[0]) + 1) * self.boost[stage, batch.item_ids]
-        return {"bpr": log_loss(scores[:1] - scores[1:]).mean()} | self.norm_term(batch)
+        return {"bpr": log_loss(scores[:1] - scores[1:]).mean()} | self.norm_term(batch, self.settings.reg_weight)
 
     def link(self, products: Tensor, choices: Choices) -> Tensor:
         """f rises with s, so PD can rank by s itself."""

@@ -8,8 +8,6 @@ from recbole.data.interaction import Interaction
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from recbole_debias.config import Config
-from recbole_debias.data import Dataset
 from recbole_debias.model.base import GeneralModel
 from recbole_debias.model.parts.ease import EaseSettings, ItemLinks
 from recbole_debias.model.ranker import Choices, Judge
@@ -17,14 +15,16 @@ from recbole_debias.settings import schema
 
 
 class PopEASE(GeneralModel):
-    class Settings(EaseSettings, schema.Settings):
-        pass
+    """Item-to-item links in closed form, with a discount on popular items."""
 
+    class Settings(EaseSettings, schema.Settings):
+        """It learns by no steps, so it has none of the recipe's settings."""
+
+    settings: Settings
     needs_negatives = False
 
-    def __init__(self, config: Config, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
-        self.links = ItemLinks(config, self.rows)
+    def setup(self) -> None:
+        self.links = ItemLinks(self.settings, self.rows, self.device)
         self.choices = self.links.first_choices()
 
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:

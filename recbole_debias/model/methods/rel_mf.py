@@ -16,22 +16,24 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from recbole_debias.config import Config
-from recbole_debias.data import Dataset
 from recbole_debias.model.embedding import Batch, NormWeight
 from recbole_debias.model.parts.losses import log_loss
 from recbole_debias.model.parts.propensity import PropensityModel, PropensitySettings
 
 
 class REL_MF(PropensityModel):
+    """Estimates relevance from clicks by dividing out the chance of exposure."""
+
     class Settings(PropensitySettings):
         loss_choice: Literal[0, 1] = Field(
             description="0: the paper's log loss, unbounded below. 1: its code's squares."
         )
         reg_weight: NormWeight
 
-    def __init__(self, config: Config, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
+    settings: Settings
+
+    def setup(self) -> None:
+        super().setup()
         clicks, n_items = self.rows.activity, self.n_items - 1
         self.constant("unclicked_per_click", (n_items - clicks) / np.maximum(clicks, 1))
         click_rate = clicks.sum() / (np.count_nonzero(clicks) * n_items)
@@ -46,8 +48,8 @@ class REL_MF(PropensityModel):
         unclicked = self.unclicked_per_click[batch.interaction[self.USER_ID]] * if_not[1:].mean(0)
         # The divisor keeps the loss near the size of other methods', for which the recipe's weight decay is set.
         terms = {"relevance": (clicked + unclicked).mean() / (2 * self.mean_inverse_propensity)}
-        return terms | self.norm_term(batch)
+        return terms | self.norm_term(batch, self.settings.reg_weight)
 
     def _error(self, logits: Tensor) -> Tensor:
         """δ1 of the logits; δ0 is δ1 of their opposites."""
-        return log_loss(logits) if self.config["loss_choice"] == 0 else torch.sigmoid(-logits).square()
+        return log_loss(logits) if self.settings.loss_choice == 0 else torch.sigmoid(-logits).square()

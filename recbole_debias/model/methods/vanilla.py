@@ -10,11 +10,17 @@ from recbole_debias.model.parts.losses import log_loss, softmax_loss
 
 
 class Vanilla(EmbeddingModel):
+    """L = mean l(s_ui - s_uj), with l(x) = -ln σ(x)."""
+
     class Settings(EmbeddingSettings):
         loss: Literal["bpr", "softmax"] = Field(
             description="`softmax` sets a positive against all its negatives at once."
         )
 
+    settings: Settings
+
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        [margins], name = batch.margins(), self.config["loss"]
-        return {name: (log_loss if name == "bpr" else softmax_loss)(margins).mean()}
+        [margins] = batch.margins()
+        if self.settings.loss == "softmax":
+            return {"softmax": softmax_loss(margins).mean()}
+        return {"bpr": log_loss(margins).mean()}

@@ -14,8 +14,7 @@ from pydantic import Field
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from recbole_debias.config import Config
-from recbole_debias.data.rows import Rows
+from recbole_debias.data.training_rows import TrainingRows
 from recbole_debias.model.parts.item_links import TIE_BREAK, DenseSolver, Links, LinkSolver, SparseSolver, solver_class
 from recbole_debias.model.parts.ladder import Ladder
 from recbole_debias.model.ranker import Choices, Judge
@@ -29,6 +28,8 @@ CandidatesOrAuto = Literal["auto"] | Candidates
 
 
 class EaseSettings(Group):
+    """The settings of PopEASE and of the item prior."""
+
     ease_reg: CandidatesOrAuto = Field(description="PopEASE's λ: candidates, or `auto` to search from 1 upwards.")
     ease_discount: CandidatesOrAuto = Field(
         description="PopEASE's exponent of the popularity discount: candidates, or `auto` to search from 0 to 2."
@@ -45,8 +46,8 @@ class _Solved(NamedTuple):
 class ItemLinks:
     """The links of one model: chosen on validation, solved when first needed, and stored once training is over."""
 
-    def __init__(self, config: Config, rows: Rows) -> None:
-        self.config, self.rows, self.device = config, rows, config["device"]
+    def __init__(self, settings: EaseSettings, rows: TrainingRows, device: torch.device) -> None:
+        self.settings, self.rows, self.device = settings, rows, device
         self.counts = torch.from_numpy(np.maximum(rows.popularity, 1)).to(self.device, torch.float32)
         self._form = solver_class(rows.shape[1])
         self._solver: LinkSolver | None = None
@@ -55,15 +56,16 @@ class ItemLinks:
 
     @property
     def regs(self) -> Ladder:
-        given = self.config["ease_reg"]
+        given = self.settings.ease_reg
         return Ladder(_REGS, first=[self._form.usual_reg]) if given == "auto" else Ladder.trying_all(given)
 
     @property
     def discounts(self) -> Ladder:
-        given = self.config["ease_discount"]
+        given = self.settings.ease_discount
         return _DISCOUNTS if given == "auto" else Ladder.trying_all(given)
 
     def first_choices(self) -> Choices:
+        """The choices that hold until validation has made any."""
         return {"ease_reg": self.regs.first[0], "ease_discount": self.discounts.first[0]}
 
     def choose(self, judge: Judge) -> Choices:
@@ -117,6 +119,7 @@ class ItemLinks:
             self._solved = solved
 
     def score_users(self, choices: Choices, histories: csr_array | None) -> Callable[[Tensor], Tensor]:
+        """As `Ranker.score_users`."""
         solved, discount = self._solve(choices["ease_reg"]), self.counts ** -choices["ease_discount"]
         product = solved.of_trained_users if histories is None else functools.partial(_scores, solved.links, histories)
         tie_break = self.counts / self.counts.max() * (TIE_BREAK if self._form is SparseSolver else 0)
@@ -150,7 +153,7 @@ class ItemLinks:
         if solved and solved.reg == reg:
             return solved
         self._solved = solved = None  # Freed before the next is made.
-        solver = self._solver or self._form(self.rows.train, self.config["ease_user_exponent"], self.device)
+        solver = self._solver or self._form(self.rows.train, self.settings.ease_user_exponent, self.device)
         self._solver = solver
         return self._keep(reg, solver.solve(reg))
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from recbole_debias.data.rows import Part, Rows
 from recbole_debias.data.sequences import timelines
+from recbole_debias.data.training_rows import TrainingRows
 from recbole_debias.kernels.sparse import SparseMatrix
 from recbole_debias.kernels.top_k import top_k
 
@@ -21,30 +22,25 @@ def transitions(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return np.tile(rows.user[order[later]], 2), np.r_[a, b], np.r_[b, a]
 
 
-def transition_graph(rows: Rows) -> sp.csr_array:
-    """D^-½ A D^-½, where A has 2 for each time that two items were neighbours, and 1 on its diagonal."""
-    _, a, b = transitions(rows)
-    n = rows.shape[1]
+def transition_graph(a: np.ndarray, b: np.ndarray, n: int) -> sp.csr_array:
+    """D^-½ A D^-½ over n items, where A has 2 for each of the `transitions` from a to b, and 1 on its diagonal."""
     counts = sp.csr_array((np.full(len(a), 2.0), (a, b)), shape=(n, n)) + sp.eye_array(n)
     scale = sp.diags_array(counts.sum(1) ** -0.5)
     return sp.csr_array(scale @ counts @ scale)
 
 
-def co_interaction_graph(rows: Rows, k: int) -> sp.csr_array:
+def co_interaction_graph(rows: TrainingRows, k: int) -> sp.csr_array:
     """Each item with itself and the k items whose users are most like its own, by cosine; a row sums to 1."""
     n = rows.shape[1]
     units = sp.csr_array(rows.train @ sp.diags_array(np.maximum(rows.popularity, 1).astype(np.float32) ** -0.5))
     by_item, itself, step = units.T.tocsr(), sp.eye_array(n, format="csr"), max(1, _CELLS_A_BLOCK // n)
-    blocks = [
-        top_k(
-            torch.from_numpy((by_item[start : start + step] @ units).toarray()),
-            itself,
-            np.arange(n)[start : start + step],
-            k,
-        )
-        for start in range(0, n, step)
-    ]
-    neighbours, cosines = map(np.concatenate, zip(*blocks, strict=True))
+    neighbours_by_block, cosines_by_block = [], []
+    for start in range(0, n, step):
+        to_all = torch.from_numpy((by_item[start : start + step] @ units).toarray())
+        nearest, their_cosines = top_k(to_all, itself, np.arange(start, start + len(to_all)), k)
+        neighbours_by_block.append(nearest)
+        cosines_by_block.append(their_cosines)
+    neighbours, cosines = np.concatenate(neighbours_by_block), np.concatenate(cosines_by_block)
     linked = cosines > 0
     graph = sp.csr_array((cosines[linked], (linked.nonzero()[0], neighbours[linked])), shape=(n, n)) + itself
     return sp.csr_array(sp.diags_array(1 / graph.sum(1)) @ graph)
@@ -63,9 +59,9 @@ class ItemGraph:
         self.whole = self.messages(torch.ones_like(self.is_loop))
 
     def places(self, a: np.ndarray, b: np.ndarray) -> Tensor:
-        return torch.searchsorted(
-            self.target * self.n + self.source, torch.from_numpy(b.astype(np.int64) * self.n + a).to(self.source)
-        )
+        """Where each edge a → b is among the values."""
+        wanted = torch.from_numpy(b.astype(np.int64) * self.n + a).to(self.source)
+        return torch.searchsorted(self.target * self.n + self.source, wanted)
 
     def messages(self, kept: Tensor) -> Tensor:
         """P_ba = W_ab / sqrt(out(a) in(b)) over the kept edges and one more self-loop of weight 1, counting edges."""

@@ -33,6 +33,8 @@ _LONGEST_HISTORY = 1000
 
 
 class DenseLinks:
+    """B as a full matrix."""
+
     def __init__(self, matrix: Tensor) -> None:
         self.matrix = matrix
 
@@ -51,6 +53,8 @@ class DenseLinks:
 
 
 class SparseLinks:
+    """B with a bounded number of entries for each item."""
+
     def __init__(self, matrix: Csr, device: torch.device) -> None:
         self.matrix, self.device = matrix, device
 
@@ -133,6 +137,7 @@ LinkSolver = DenseSolver | SparseSolver
 
 
 def solver_class(n_items: int) -> type[DenseSolver] | type[SparseSolver]:
+    """The solver that suits a catalogue of this size."""
     return DenseSolver if n_items <= MOST_DENSE_ITEMS else SparseSolver
 
 

@@ -1,5 +1,7 @@
 """Loss terms that several methods share."""
 
+import functools
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,11 +12,6 @@ from recbole_debias.kernels.log_partition import log_partition
 def log_loss(margin: Tensor) -> Tensor:
     """l(x) = -ln σ(x), in one stable step."""
     return F.softplus(-margin)
-
-
-def cross_entropy(logits: Tensor, y: Tensor, weights: Tensor) -> Tensor:
-    """mean w [y l(x) + (1 - y) l(-x)], as one operation: a small batch's time goes into their number."""
-    return F.binary_cross_entropy_with_logits(logits, y, weights)
 
 
 def softmax_loss(margins: Tensor) -> Tensor:
@@ -29,16 +26,13 @@ def catalogue_loss(queries: Tensor, items: Tensor, query: Tensor, item: Tensor, 
     return (log_partition(queries, items, by_query) - own) / len(queries)
 
 
-def signs(scores: Tensor) -> Tensor:
-    """+1 for the positives' row of `[1 + M, B]` scores and -1 for the negatives' rows."""
-    sign = scores.new_full((len(scores), 1), -1.0)
-    sign[0] = 1
-    return sign
+@functools.lru_cache(16)
+def labels(count: int, device: torch.device) -> Tensor:
+    """For `[count, B]` scores: 1 for the positives' row and 0 for the negatives' rows, `[count, 1]`.
 
-
-def labels(scores: Tensor) -> Tensor:
-    """1 for the positives' row and 0 for the negatives' rows."""
-    return signs(scores).clamp(min=0)
+    It is kept, as a small step's time goes into the number of its operations. Do not change it in place.
+    """
+    return (torch.arange(count, device=device) == 0).float()[:, None]
 
 
 def at(values: Tensor, places: Tensor) -> Tensor:

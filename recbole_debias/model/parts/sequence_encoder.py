@@ -1,26 +1,44 @@
 """SASRec's transformer, bidirectional, over packed histories: no padding is ever computed."""
 
+from typing import Annotated, Self
+
 import torch
 import torch.nn.functional as F
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 
-from recbole_debias.config import Config
 from recbole_debias.kernels.attention import attend
 from recbole_debias.kernels.dropout import dropout
+from recbole_debias.settings.schema import Count, Fraction, Positive, Settings
+
+
+class EncoderSettings(Settings):
+    """The settings of the transformer."""
+
+    hidden_size: Annotated[Count, Field(le=4096)] = Field(description="Size of every vector.")
+    inner_size: Annotated[Count, Field(le=16384)] = Field(description="Width of the transformer's feed-forward.")
+    n_layers: Annotated[Count, Field(le=16)] = Field(description="Transformer layers.")
+    n_heads: Count = Field(description="Attention heads.")
+    hidden_dropout_prob: Fraction = Field(description="Dropout on vectors.")
+    attn_dropout_prob: Fraction = Field(description="Dropout on attention.")
+    layer_norm_eps: Positive = Field(description="LayerNorm's epsilon.")
+
+    @model_validator(mode="after")
+    def _heads_fit(self) -> Self:
+        if self.hidden_size % self.n_heads:
+            raise ValueError("hidden_size must be a multiple of n_heads")
+        return self
 
 
 class Layer(nn.Module):
     """RecBole's `TransformerLayer`, for packed histories."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, settings: EncoderSettings) -> None:
         super().__init__()
-        size, inner, eps = config["hidden_size"], config["inner_size"], config["layer_norm_eps"]
-        self.heads, self.rate, self.attention_rate = (
-            config["n_heads"],
-            config["hidden_dropout_prob"],
-            config["attn_dropout_prob"],
-        )
-        self.width = config["MAX_ITEM_LIST_LENGTH"]
+        size, inner, eps = settings.hidden_size, settings.inner_size, settings.layer_norm_eps
+        self.heads = settings.n_heads
+        self.rate, self.attention_rate = settings.hidden_dropout_prob, settings.attn_dropout_prob
+        self.width = settings.MAX_ITEM_LIST_LENGTH
         self.query, self.key, self.value, self.mix = (nn.Linear(size, size) for _ in range(4))
         self.widen, self.narrow = nn.Linear(size, inner), nn.Linear(inner, size)
         self.attention_norm, self.output_norm = nn.LayerNorm(size, eps), nn.LayerNorm(size, eps)
@@ -34,12 +52,14 @@ class Layer(nn.Module):
 
 
 class SequenceEncoder(nn.Module):
-    def __init__(self, config: Config) -> None:
+    """From a history of items to one vector."""
+
+    def __init__(self, settings: EncoderSettings) -> None:
         super().__init__()
-        self.rate = config["hidden_dropout_prob"]
-        self.positions = nn.Embedding(config["MAX_ITEM_LIST_LENGTH"], config["hidden_size"])
-        self.norm = nn.LayerNorm(config["hidden_size"], config["layer_norm_eps"])
-        self.layers = nn.ModuleList(Layer(config) for _ in range(config["n_layers"]))
+        self.rate = settings.hidden_dropout_prob
+        self.positions = nn.Embedding(settings.MAX_ITEM_LIST_LENGTH, settings.hidden_size)
+        self.norm = nn.LayerNorm(settings.hidden_size, settings.layer_norm_eps)
+        self.layers = nn.ModuleList(Layer(settings) for _ in range(settings.n_layers))
 
     def forward(self, table: Tensor, histories: Tensor, lengths: Tensor) -> Tensor:
         """The output at each history's last position, `[B, d]`. The last layer computes no other."""

@@ -1,0 +1,38 @@
+"""The rows that a model may learn from, cut off from all that is held out."""
+
+from dataclasses import replace
+
+from recbole_debias.data.rows import Part, Rows
+
+
+class TrainingRows:
+    """All that a model knows of the data. It keeps no reference to the `Rows` that it was made from.
+
+    Attributes:
+        shape: The numbers of users and of items. Id 0 of each is padding.
+        train: The users × items matrix of training likes. A batch's `ROW` is a place among its entries.
+        popularity: Each item's training count.
+        activity: Each user's training count.
+        barred: To add to scores: -inf for an item whose first like is still to come, and 0 for all others.
+    """
+
+    def __init__(self, rows: Rows, with_table: bool) -> None:
+        self.shape = rows.shape
+        self.train = rows.train
+        self.popularity = rows.popularity
+        self.activity = rows.activity
+        self.barred = rows.barred
+        self._table: Rows | None = None
+        if with_table:
+            # `latest` tells what became of a pair in the later parts.
+            self._table = replace(rows, latest=None).only(rows.part == Part.TRAIN)
+
+    @property
+    def table(self) -> Rows:
+        """The training part with its dislikes, times, ratings and marks. Its likes are in the order of `train`.
+
+        It is a copy, and a large one, so it is made only for a model whose class sets `needs_table`.
+        """
+        if self._table is None:
+            raise AttributeError("Set `needs_table = True` in the model's class to read `rows.table`.")
+        return self._table

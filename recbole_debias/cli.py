@@ -13,7 +13,7 @@ from typing import Any
 import recbole_debias
 from recbole_debias.allocation import is_out_of_memory, out_of_memory_message
 from recbole_debias.errors import InputError
-from recbole_debias.outputs import check_replaceable, expanded, head
+from recbole_debias.outputs import expanded
 from recbole_debias.process import claim_process
 from recbole_debias.terminal import print_metrics
 
@@ -40,7 +40,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         )  # fmt: skip
 
     run = command("run", "Train a model, test it and keep it in a run folder.")
-    run.add_argument("-m", "--model", help="DTDN (default), DICE, MACR, Vanilla, ..., or a stock RecBole model")
+    run.add_argument("-m", "--model", help="DTDN (default), DICE, Vanilla, ..., one of RecBole's, or FILE.py:Class")
     run.add_argument("-d", "--dataset", help="a name under --data_path (default ml-100k), or your own file")
     run.add_argument("--output", metavar="DIR", help="the run folder (default: a new one under saved/)")
     config_files(run)
@@ -72,11 +72,12 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     export.add_argument("--output", metavar="DIR", required=True, help="gets users.parquet and items.parquet")
     for one in (evaluate, recommend, export):
         one.add_argument("folder", metavar="DIR", help="a run folder")
+        one.add_argument("-m", "--model", metavar="FILE.py:Class", help="the run's model, if it is your own")
     for one in (recommend, export):
         one.add_argument("--use", help="the refit model (default, where there is one) or the measured one")
 
     compare = command("compare", "Train models, backbones and seeds on one split, and test their differences.")
-    compare.add_argument("-m", "--models", "--model", help="names with commas between them")
+    compare.add_argument("-m", "--models", "--model", help="names or FILE.py:Class, with commas between them")
     compare.add_argument(
         "--backbones", help="MF, LightGCN or both (default: the models' own if they agree, or else MF)"
     )
@@ -85,7 +86,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     compare.add_argument("--experiment", metavar="FILE", help="a file of runs, or the name of a shipped one")
 
     tune = command("tune", "Search a model's settings on validation, then test the winner once.")
-    tune.add_argument("-m", "--model", help="the model (default DTDN)")
+    tune.add_argument("-m", "--model", help="a name (default DTDN), or FILE.py:Class")
     tune.add_argument(
         "--space", "--params_file", metavar="FILE", help="YAML or a RecBole parameter file (default: shipped)"
     )
@@ -100,6 +101,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
 
     report = command("report", "Write the HTML page, figures and tables of a run, a comparison or a search.")
     report.add_argument("folder", metavar="DIR")
+    report.add_argument("-m", "--model", "--models", help="each FILE.py:Class of yours that the runs use, with commas")
     report.add_argument("--output", metavar="DIR", help="where to write them (default: in the folder itself)")
     return parser, commands.choices
 
@@ -140,32 +142,10 @@ def _run(args: argparse.Namespace, settings: dict[str, Any]) -> None:
     print(f"Run folder: {result['output']}")
 
 
-def _is_hyper_result(path: Path) -> bool:
-    """RecBole writes each trial's settings on one line, and then its results."""
-    return head(path).splitlines()[1:2] == ["Valid result:"]
-
-
 def _hyper(args: argparse.Namespace, settings: dict[str, Any]) -> None:
-    from recbole.trainer import HyperTuning
+    from recbole_debias.adapter.debias_hyper import run_hyper
 
-    from recbole_debias.quick_start import objective_function
-    from recbole_debias.storage import atomic
-
-    output = expanded(args.output_file)
-    check_replaceable({output: _is_hyper_result}, args.overwrite)
-
-    def objective(point: dict[str, Any], files: list[str]) -> dict[str, Any]:
-        return objective_function(settings | point, files, saved=False)
-
-    tuning = HyperTuning(objective, params_file=args.params_file, fixed_config_file_list=_files(args.config_files))
-    try:
-        tuning.run()
-    finally:
-        if tuning.params2result:
-            with atomic(output) as scratch:
-                tuning.export_result(scratch)
-    print("best params: ", tuning.best_params)
-    print("best result: ", tuning.params2result[tuning.params2str(tuning.best_params)], sep="\n")
+    run_hyper(args.params_file, expanded(args.output_file), _files(args.config_files), settings, args.overwrite)
 
 
 def _split(args: argparse.Namespace, settings: dict[str, Any]) -> None:
@@ -174,20 +154,24 @@ def _split(args: argparse.Namespace, settings: dict[str, Any]) -> None:
 
 
 def _evaluate(args: argparse.Namespace, settings: dict[str, Any]) -> None:
-    result = recbole_debias.evaluate(args.folder, args.part, output=args.output, overwrite=args.overwrite, **settings)
+    result = recbole_debias.evaluate(
+        args.folder, args.part, output=args.output, model=args.model, overwrite=args.overwrite, **settings
+    )
     print_metrics(f"The measured model of {args.folder} on its {args.part} part", result)
 
 
 def _recommend(args: argparse.Namespace, settings: dict[str, Any]) -> None:
     users = None if args.users is None else next(csv.reader([args.users]))
     request = (users, args.top, args.exclude, args.history, args.use)
-    recbole_debias.recommend(args.folder, args.output, *request, overwrite=args.overwrite, **settings)
+    recbole_debias.recommend(args.folder, args.output, *request, model=args.model, overwrite=args.overwrite, **settings)
     if args.output:
         print(f"Lists written to {args.output}")
 
 
 def _export(args: argparse.Namespace, settings: dict[str, Any]) -> None:
-    vectors = recbole_debias.export(args.folder, args.output, args.use, overwrite=args.overwrite, **settings)
+    vectors = recbole_debias.export(
+        args.folder, args.output, args.use, model=args.model, overwrite=args.overwrite, **settings
+    )
     print(f"Vectors of {len(vectors.users):,} users and {len(vectors.items):,} items written to {args.output}")
 
 
@@ -214,8 +198,9 @@ def _tune(args: argparse.Namespace, settings: dict[str, Any]) -> None:
 
 
 def _report(args: argparse.Namespace, settings: dict[str, Any]) -> None:
-    for key in settings:
-        raise InputError(f"report takes no setting such as '{key}'.")
+    from recbole_debias.settings.admission import admit_for_report
+
+    admit_for_report(model=args.model, **settings)
     print(f"Report: {recbole_debias.report(args.folder, args.output, overwrite=args.overwrite)}")
 
 

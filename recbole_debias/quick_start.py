@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from recbole_debias.config import Config
-from recbole_debias.config.config import Data, Files, given_settings
+from recbole_debias.config.config import Data, Files, ModelName, given_settings
 from recbole_debias.data import Dataset, data_preparation
 from recbole_debias.data.prepare import log_split, prepare_rows
 from recbole_debias.data.rows import Rows
@@ -16,8 +16,9 @@ from recbole_debias.evaluator.conclusion import conclusion
 from recbole_debias.evaluator.outcome import Outcome
 from recbole_debias.evaluator.references import References, measure_references
 from recbole_debias.settings import layers
+from recbole_debias.settings.admission import admitted
 from recbole_debias.storage import locked
-from recbole_debias.terminal import logging_to_file, logging_to_screen
+from recbole_debias.terminal import headline, logging_to_file, logging_to_screen
 from recbole_debias.trainer import Trainer, build_trainer
 from recbole_debias.trainer.retraining import retrain
 from recbole_debias.trainer.run_folder import RunFolder
@@ -25,8 +26,17 @@ from recbole_debias.trainer.run_folder import RunFolder
 logger = logging.getLogger(__name__)
 
 
+class Result(dict[str, Any]):
+    """What `run` returns: a dict that shows its headline, where all of it would fill the screen."""
+
+    def __repr__(self) -> str:
+        if not self.keys() >= {"model", "backbone", "dataset", "valid_metric", "test_result", "best_epoch", "output"}:
+            return super().__repr__()
+        return f"<Result of {headline(self)}; output={self['output']!r}; keys: {', '.join(self)}>"
+
+
 def run(
-    model: str | None = None,
+    model: ModelName = None,
     dataset: Data = None,
     config_file_list: Files = None,
     config_dict: Mapping[str, Any] | None = None,
@@ -34,7 +44,7 @@ def run(
     *,
     overwrite: bool = False,
     **settings: Any,
-) -> dict[str, Any]:
+) -> Result:
     """Train, choose the epoch on validation and test once.
 
     Returns what `result.json` holds, with `valid_score_bigger` and `output`, the run folder (`None` unless `saved`).
@@ -43,22 +53,24 @@ def run(
     started = time.perf_counter()
     with logging_to_screen() as set_level:
         from_files, from_dict = given_settings(config_file_list, config_dict)
-        given = layers.merge(from_dict, layers.normalise(settings))
+        given = layers.merge(from_dict, admitted(settings), admitted({"model": model}) if model else {})
         asked = layers.merge(from_files, given)
         resumed = RunFolder(asked["output"]) if asked.get("resume") is True and asked.get("output") else None
-        if resumed:
-            resumed.check_resumable()
-            stored = resumed.settings()
-            unnamed = {key: value for key, value in stored.items() if key not in from_files}
-            same_model = (model or asked.get("model", stored["model"])) == stored["model"]
-            given = layers.merge(unnamed if same_model else {}, given)
-        config = Config(model, dataset, config_file_list, given)
-        set_level(config["state"])
+        stored = _settings_to_resume(resumed, asked.get("model")) if resumed else None
+        config = Config(None, dataset, config_file_list, given, stored=stored)
+        set_level(config.typed.state)
         folder = RunFolder.of(config, overwrite) if saved else None
         # A run stands alone: it can be resumed where its data is not.
         from_folder = dataset is None and "dataset" not in asked and not config.source.path.exists()
         rows = resumed.rows() if resumed and from_folder else prepare_rows(config)
-        return train_and_test(config, rows, folder, started)
+        return Result(train_and_test(config, rows, folder, started))
+
+
+def _settings_to_resume(folder: RunFolder, model: str | None) -> dict[str, Any] | None:
+    """Another model gets none of them, so that the run folder can say that the model is what differs."""
+    folder.check_resumable()
+    stored = folder.settings()
+    return stored if model in (None, stored["model"]) else None
 
 
 def train_and_test(
@@ -78,16 +90,11 @@ def train_and_test(
             folder.begin(config, rows)
             stack.enter_context(logging_to_file(folder.log_file))
         log_split(rows)
-        on_backbone = f" on {config['backbone']}" if config["backbone"] else ""
-        logger.info(
-            "Training %s%s (%s)%s",
-            config["model"],
-            on_backbone,
-            config["device"],
-            f" in {folder.path}" if folder else "",
-        )
+        on_backbone = f" on {config.backbone}" if config.backbone else ""
+        in_folder = f" in {folder.path}" if folder else ""
+        logger.info("Training %s%s (%s)%s", config.model, on_backbone, config.device, in_folder)
         trainer.folder = folder
-        trainer.fit(train, valid, saved=bool(folder), show_progress=config["show_progress"])
+        trainer.fit(train, valid, saved=bool(folder), show_progress=config.typed.show_progress)
         result, chosen, valid_scored = _about_training(trainer, rows), trainer.chosen, trainer.valid_scored
         del train
         if rows.is_by_time:
@@ -101,11 +108,11 @@ def train_and_test(
         del trainer
         gc.collect()
         if references is None:
-            references = measure_references(valid, test) if config["references"] else {}
+            references = measure_references(valid, test) if config.typed.references else {}
         result |= outcome.as_plain() | {
             "references": {name: reference.metrics for name, reference in references.items()},
             "conclusion": conclusion(outcome, valid_scored, references),
-            "refit": bool(folder and config["refit"]),
+            "refit": bool(folder and config.typed.refit),
         }
         if result["refit"]:
             del valid, test
@@ -114,16 +121,16 @@ def train_and_test(
         result["seconds"]["total"] = round(time.perf_counter() - started, 4)
         if folder:
             folder.finish(result)
-    return result | {"valid_score_bigger": config["valid_metric_bigger"], "output": folder and str(folder.path)}
+    return result | {"valid_score_bigger": config.valid_metric_bigger, "output": folder and str(folder.path)}
 
 
 def _about_training(trainer: Trainer, rows: Rows) -> dict[str, Any]:
     config, history = trainer.config, trainer.history
     return {
-        "model": config["model"],
-        "backbone": config["backbone"],
-        "dataset": config["dataset"],
-        "seed": config["seed"],
+        "model": config.model,
+        "backbone": config.backbone,
+        "dataset": config.source.name,
+        "seed": config.typed.seed,
         "scores_of": "measured",
         "best_epoch": trainer.best_epoch,
         "valid_metric": trainer.valid_metric,

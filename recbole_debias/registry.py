@@ -13,21 +13,25 @@ import importlib
 import importlib.metadata
 import importlib.util
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
 from recbole_debias.errors import InputError, nearest
-from recbole_debias.settings.files import PROPERTIES, read_settings
+from recbole_debias.settings.files import PROPERTIES, aliases, read_settings, stock_model_names
 
 Entry = TypeVar("Entry")
 
 
 class Registry:
-    """The classes or functions of one kind, each under its `__name__`."""
+    """The classes or functions of one kind, each under its `__name__`.
 
-    def __init__(self, kind: str) -> None:
-        self.kind = kind
+    `reserved` gives names that mean something else already, and that no outside entry may take.
+    """
+
+    def __init__(self, kind: str, reserved: Callable[[], list[str]] = list) -> None:
+        self.kind, self._reserved = kind, reserved
         self._loaded: dict[str, Any] = {}
 
     @functools.cached_property
@@ -37,9 +41,11 @@ class Registry:
 
     @functools.cached_property
     def _installed(self) -> dict[str, str]:
-        return {
-            point.name: point.value for point in importlib.metadata.entry_points(group=f"recbole_debias.{self.kind}s")
-        }
+        points = importlib.metadata.entry_points(group=f"recbole_debias.{self.kind}s")
+        return {point.name: point.value for point in points if not self._is_reserved(point.name)}
+
+    def _is_reserved(self, name: str) -> bool:
+        return name.lower() in map(str.lower, self._reserved())
 
     def names(self) -> list[str]:
         """Every name that `get` knows."""
@@ -51,10 +57,17 @@ class Registry:
     def register(self, entry: Entry) -> Entry:
         """Make `entry` known under its `__name__`, and return it. It replaces an earlier one, unless that is ours."""
         name = entry.__name__  # type: ignore[attr-defined]
-        if name in self.shipped and entry is not self.get(name):
-            raise InputError(f"There is a {self.kind} named {name} already. Give yours another name.")
+        is_reserved = self._is_reserved(name)
+        if is_reserved and entry.__module__.partition(".")[0] in ("recbole", "recbole_debias"):
+            return entry  # It is the one that the name is reserved for.
+        if is_reserved or (name in self.shipped and entry is not self.get(name)):
+            raise InputError(f"There is a {self.kind} named {name} already. Give yours another name, such as My{name}.")
         self._loaded[name] = entry
         return entry
+
+    def register_as(self, name: str, entry: Any) -> None:
+        """Take over one of another process's `outsiders`. An entry point's name need not be its entry's."""
+        self._loaded[name] = entry
 
     def get(self, name: str) -> Any:
         """The entry of a name. It takes no reference, so a name from a stored run cannot bring in any code."""
@@ -68,7 +81,10 @@ class Registry:
         """The name of what the user has just given: a name, a reference or the entry itself. It may run their code."""
         if isinstance(given, str) and not is_reference(given):
             return given
-        return str(self.register(_imported(given) if isinstance(given, str) else given).__name__)
+        entry = _imported(given) if isinstance(given, str) else given
+        if not (callable(entry) and hasattr(entry, "__name__")):
+            raise InputError(f"{given} is no {self.kind}: it is neither a class nor a function.")
+        return str(self.register(entry).__name__)
 
     def outsiders(self) -> dict[str, Any]:
         """The entries in use that are not ours, which another process would not know."""
@@ -81,6 +97,8 @@ def is_reference(text: str) -> bool:
 
 def _imported(reference: str) -> Any:
     place, _, name = reference.rpartition(":")
+    if not (name and place) or (place.startswith(".") and not place.endswith(".py")):
+        raise InputError(f"Write '{reference}' as FILE.py:Name or as module:Name.")
     try:
         module = _module_of_file(Path(place).expanduser()) if place.endswith(".py") else importlib.import_module(place)
     except (ImportError, OSError, SyntaxError) as error:
@@ -94,7 +112,7 @@ def _imported(reference: str) -> Any:
 def _module_of_file(path: Path) -> ModuleType:
     """A file is run once for each content that it has, under a name that no other module takes."""
     source = path.read_bytes()
-    name = f"_outside_{path.stem}_{hashlib.sha256(source).hexdigest()[:12]}"
+    name = f"_outside_{path.stem.replace('.', '_')}_{hashlib.sha256(source).hexdigest()[:12]}"
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec and spec.loader
@@ -107,7 +125,7 @@ def _module_of_file(path: Path) -> ModuleType:
     return sys.modules[name]
 
 
-models = Registry("model")
+models = Registry("model", reserved=lambda: [*stock_model_names(), *aliases()])
 backbones = Registry("backbone")
 samplers = Registry("sampler")
 splits = Registry("split")

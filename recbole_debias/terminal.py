@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 
@@ -80,3 +80,10 @@ def print_metrics(title: str, metrics: Mapping[str, float]) -> None:
         row = [metrics[f"{name}@{k}"] for k in lengths]
         table.add_row(name, *(f"{value:,.1f}" if max(row) > 1 else f"{value:.4f}" for value in row))
     Console().print(Text(title), table, soft_wrap=True)
+
+
+def headline(result: Mapping[str, Any]) -> str:
+    """A finished run in a few words: what was trained on what, and its test score."""
+    backbone = f" ({result['backbone']})" if result["backbone"] else ""
+    metric = result["valid_metric"]
+    return f"{result['model']}{backbone} on {result['dataset']}: test {metric} {result['test_result'][metric]}"

@@ -8,8 +8,7 @@ from helpers import QUICK, ROOT, trained, walks
 from recbole.utils import get_model
 
 import recbole_debias
-from recbole_debias.config.config import aliases
-from recbole_debias.settings.files import RECBOLE, shipped
+from recbole_debias.settings.files import RECBOLE, aliases, shipped
 
 RUN_RECBOLE = """
 from recbole.quick_start import load_data_and_model, objective_function, run_recbole  # Before registering.

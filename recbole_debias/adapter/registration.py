@@ -1,7 +1,6 @@
 """Registration with RecBole. Its own models, run through its own entry points, behave as before."""
 
 import importlib
-import sys
 from functools import cache
 from typing import Any
 
@@ -10,31 +9,18 @@ from recbole_debias.adapter import libraries, stand_ins
 
 @cache
 def register() -> None:
-    """Make our models, trainer, data set, sampler and metrics known to RecBole. Safe to call again."""
+    """Make our models, trainer, data set, sampler and metrics known to RecBole. Safe to call again.
+
+    None of our models, and not our trainer, is imported until RecBole asks for it.
+    """
     libraries.apply()
     importlib.import_module("recbole_debias.adapter.hyper_tuning").repair()
-    _register_models()
+    importlib.import_module("recbole_debias.adapter.lookups").answer_lookups()
     _register_metrics()
     _register_config()
     _register_loaders()
     _register_model_settings()
     _repair_checkpoints()
-
-
-def _register_models() -> None:
-    import recbole.data.dataset
-    import recbole.trainer
-
-    from recbole_debias.data import Dataset
-    from recbole_debias.settings.files import shipped
-    from recbole_debias.trainer import Trainer
-
-    for name in shipped("model"):
-        module = importlib.import_module(f"recbole_debias.model.methods.{name.lower()}")
-        # `get_model` tries this package first, whatever the kind, so it need not import RecBole's own models.
-        sys.modules[f"recbole.model.general_recommender.{name.lower()}"] = module
-        setattr(recbole.trainer, f"{name}Trainer", Trainer)
-        setattr(recbole.data.dataset, f"{name}Dataset", Dataset)
 
 
 def _register_metrics() -> None:
@@ -48,18 +34,17 @@ def _register_config() -> None:
     """`Config` reads only RecBole's own YAML folder, so for one of our models it becomes our subclass."""
     from recbole.config import Config as RecBoleConfig
 
-    from recbole_debias.config.config import Config, is_own_model, named_model
+    from recbole_debias.adapter.lookups import needs_our_config
+    from recbole_debias.config.config import Config, named_model
 
     stock_init = RecBoleConfig.__init__
 
     def init(
         self: Any, model: Any = None, dataset: Any = None, config_file_list: Any = None, config_dict: Any = None
     ) -> None:
-        is_own_class = getattr(model, "__module__", "").startswith("recbole_debias.")
-        name = model.__name__ if is_own_class else model or named_model(config_file_list, config_dict)
-        if is_own_model(name):
+        if needs_our_config(model or named_model(config_file_list, config_dict)):
             self.__class__ = Config
-            Config.__init__(self, name, dataset, config_file_list, config_dict)
+            Config.__init__(self, model, dataset, config_file_list, config_dict)
         else:
             stock_init(self, model, dataset, config_file_list, config_dict)
 
@@ -107,7 +92,7 @@ def _register_model_settings() -> None:
 
 
 def _repair_checkpoints() -> None:
-    from recbole_debias.adapter import saved_runs, stock_checkpoints
+    from recbole_debias.adapter import loading_runs, stock_checkpoints
 
     stock_checkpoints.repair()
-    saved_runs.repair(stand_ins.import_quick_start())
+    loading_runs.repair(stand_ins.import_quick_start())

@@ -1,7 +1,6 @@
 """RecBole's `load_data_and_model` and `resume_checkpoint`, for a run folder in place of a pickle."""
 
 import os
-import types
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,8 +33,8 @@ def _run_folder(model_file: File) -> RunFolder:
 def resume(trainer: "BaseTrainer", model_file: File) -> None:
     """Continue from the last epoch or, once the run has finished and dropped its checkpoint, from the best one."""
     folder = _run_folder(model_file)
-    if (model := folder.record()["model"]) != trainer.config["model"]:
-        raise InputError(f"{folder.path} holds a run of {model}, not of {trainer.config['model']}.")
+    if (model := folder.record()["model"]) != trainer.config.model:
+        raise InputError(f"{folder.path} holds a run of {model}, not of {trainer.config.model}.")
     stage: Stage = "validated" if folder.rows().is_by_time else "measured"  # The one that stops early.
     if folder.checkpoint(stage).exists():
         load_checkpoint(folder.checkpoint(stage), trainer)
@@ -49,25 +48,11 @@ def resume(trainer: "BaseTrainer", model_file: File) -> None:
     trainer.best_valid_score = trainer.history[-1]["valid"]
 
 
-def _load_run(model_file: File) -> tuple[Any, ...]:
-    from recbole_debias.serving import Run  # Registering should not import all of serving.
+def load_run(model_file: File) -> tuple[Any, ...]:
+    """The config, the measured model, the data set and the three loaders."""
+    from recbole_debias.serving import Run  # It imports the trainer, which imports this module.
 
     run = Run(_run_folder(model_file).path)
     model, _ = run.model("measured")
     dataset = Dataset(run.config, run.rows)
     return run.config, model, dataset, *data_preparation(run.config, dataset)
-
-
-def repair(quick_start: Any) -> None:
-    """Programs import `load_data_and_model` by name before they register us, so the function itself must change."""
-    function = quick_start.load_data_and_model
-    stock = types.FunctionType(function.__code__, function.__globals__)
-
-    def load(model_file: File) -> Any:
-        path = Path(model_file).expanduser()
-        return _load_run(path) if path.is_dir() or path.suffix == ".safetensors" else stock(model_file)
-
-    def load_data_and_model(model_file: File, *, load: Any) -> Any:
-        return load(model_file)
-
-    function.__code__, function.__kwdefaults__ = load_data_and_model.__code__, {"load": load}

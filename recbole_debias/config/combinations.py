@@ -25,27 +25,27 @@ _GRAPH_SETTINGS = (
 
 def refuse_impossible(config: "Config") -> None:
     """Combinations with which nothing can be built."""
-    settings, model = config.settings, config.model
-    sampling = settings["train_neg_sample_args"]
-    if settings["resume"] and not settings["output"]:
+    settings, model = config.typed, config.model
+    sampling = settings.train_neg_sample_args
+    if settings.resume and not settings.output:
         raise InputError("--resume needs --output, the folder of the run to continue.")
-    if settings["log_wandb"] and find_spec("wandb") is None:
+    if settings.log_wandb and find_spec("wandb") is None:
         raise InputError("log_wandb needs wandb, which is not installed: pip install wandb.")
     if is_stock(config.model_class):
         refuse_unsupported(config)
-    if config.from_dict.get("accuracy_budget") and not settings["dial"]:
+    if config.from_dict.get("accuracy_budget") and not settings.dial:
         raise InputError(f"accuracy_budget is spent by the dial, which is off for this {model}. Add --dial=true.")
     if config.is_own_model:
         if config.model_class.needs_negatives != (sampling is not None):
             verb = "needs" if sampling is None else "draws no negatives, so it takes no"
             raise InputError(f"{model} {verb} train_neg_sample_args.")
         return
-    if sampling and sampling["distribution"] not in ("uniform", "popularity"):
+    if sampling and sampling.distribution not in ("uniform", "popularity"):
         raise InputError(f"RecBole's {model} samples by 'uniform' or 'popularity' only.")
-    if settings["learner"] in ("dense_adam", "amsgrad"):
-        raise InputError(f"RecBole's {model} has no learner '{settings['learner']}'.")
+    if settings.learner in ("dense_adam", "amsgrad"):
+        raise InputError(f"RecBole's {model} has no learner '{settings.learner}'.")
     for key in ("train_batch_size", "weight_decay"):
-        if settings[key] is None:
+        if config.settings[key] is None:
             raise InputError(f"RecBole's {model} needs a number for '{key}'.")
     if config["MODEL_INPUT_TYPE"] == InputType.PAIRWISE and not sampling:
         raise InputError(f"{model} needs train_neg_sample_args, such as {{sample_num: 1}}.")
@@ -56,7 +56,7 @@ def refuse_ignored(config: "Config") -> None:
 
     Building a `Config` does not ask this, because a stored run may hold such a setting and must still open or resume.
     """
-    if not config["resume"] and (problems := [*_ignored_in_splitting(config), *_ignored_in_training(config)]):
+    if not config.typed.resume and (problems := [*_ignored_in_splitting(config), *_ignored_in_training(config)]):
         raise InputError("\n".join(problems))
 
 
@@ -79,14 +79,14 @@ def _ignored_in_splitting(config: "Config") -> Iterator[str]:
 
 
 def _ignored_in_training(config: "Config") -> Iterator[str]:
-    settings, learner = config.settings, config["learner"]
+    settings, learner = config.typed, config.typed.learner
     if config.is_own_model:
-        if learner not in _ADAMS and settings.get("betas") != config.defaults.get("betas"):
+        if learner not in _ADAMS and config.settings.get("betas") != config.defaults.get("betas"):
             yield f"'betas' belongs to the Adam learners, and this learner is {learner}. Leave it out."
-    elif config.is_sequential and settings.get("loss_type") == "CE":
+    elif config.is_sequential and config.settings.get("loss_type") == "CE":
         # RecBole's loader would add the negatives as rows, and the loss would take them for next items.
         is_pointwise = config["MODEL_INPUT_TYPE"] == InputType.POINTWISE
-        if is_pointwise and settings["train_neg_sample_args"]:
+        if is_pointwise and settings.train_neg_sample_args:
             yield f"{config.model} with loss_type CE draws no negatives. Set train_neg_sample_args to ~."
 
 

@@ -30,11 +30,11 @@ logger = logging.getLogger(__name__)
 
 
 def compare(
-    models: Sequence[str] | str | None = None,
+    models: Sequence[str | type] | str | type | None = None,
     dataset: Data = None,
-    backbones: Sequence[str] | str | None = None,
+    backbones: Sequence[str | type] | str | type | None = None,
     seeds: Sequence[int] | str | None = None,
-    baseline: str | None = None,
+    baseline: str | type | None = None,
     experiment: str | os.PathLike[str] | None = None,
     ray_address: str | None = None,
     config_file_list: Files = None,
@@ -55,7 +55,7 @@ def compare(
         )
         table = variants(plan, dataset, shared)
         common = split_config(table, dataset, shared)
-        set_level(common["state"])
+        set_level(common.typed.state)
         names = [name for variant in table for name in (variant.family, variant.name)]
         baseline = plan["baseline"] if baseline or plan["baseline"] in names else None
         baseline = baseline or ("Vanilla" if "Vanilla" in names else names[0])
@@ -66,26 +66,28 @@ def compare(
         for number, variant in enumerate(table):
             for seed in dict.fromkeys(variant.seeds):
                 config = variant.config
-                own = config.settings | {"model": config["model"], "dataset": config.dataset, "seed": seed}
-                own |= {"split_seed": common["split_seed"], "output": None, "resume": False}
+                own = config.settings | {"model": config.model, "dataset": config.dataset, "seed": seed}
+                own |= {"split_seed": common.typed.split_seed, "output": None, "resume": False}
                 runs[variant.folder(number, seed)] = {
                     "name": variant.name,
                     "family": variant.family,
                     "point": variant.point,
                     "settings": own,
                 }
-        study = StudyFolder(common["output"] or new_folder(common["checkpoint_dir"], f"compare-{common['dataset']}"))
-        study.check_free(list(runs), report_outputs("comparison", study.path), common["resume"], overwrite)
+        study = StudyFolder(
+            common.typed.output or new_folder(common.typed.checkpoint_dir, f"compare-{common.source.name}")
+        )
+        study.check_free(list(runs), report_outputs("comparison", study.path), common.typed.resume, overwrite)
 
         rows = prepare_rows(common)
         log_split(rows)
         thinned = {
-            share: thin_intervened(rows, share, common["split_seed"])
+            share: thin_intervened(rows, share, common.typed.split_seed)
             for share in {variant.config.settings["keep_intervened"] for variant in table}
         }
         comparable = {folder: run | {"settings": lasting(run["settings"])} for folder, run in runs.items()}
         with study.open(
-            "comparison", {"data": rows.fingerprint(), "list of runs": comparable}, common["resume"]
+            "comparison", {"data": rows.fingerprint(), "list of runs": comparable}, common.typed.resume
         ) as entries:
             study.state["baseline"] = baseline
             entries[:] = [entry for entry in entries if entry["status"] == "finished"]  # Failed runs get another try.
@@ -111,9 +113,9 @@ def _jobs(runs: Mapping[Path, dict[str, Any]], thinned: Mapping[float, Rows]) ->
     measured: dict[tuple[float, bool], References] = {}
     jobs = {}
     for folder, settings in runs.items():
-        config, share = Config(config_dict=settings), settings["keep_intervened"]
+        config, share = Config(stored=settings), settings["keep_intervened"]
         key = share, config.is_sequential
-        if key not in measured and config["references"]:
+        if key not in measured and config.typed.references:
             dataset = Dataset(config, thinned[share])
             valid, test = (HeldOut(config, dataset.only(part)) for part in (Part.VALID, Part.TEST))
             measured[key] = measure_references(valid, test)

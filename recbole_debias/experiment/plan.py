@@ -16,6 +16,7 @@ from recbole_debias.experiment.workers import SHARED
 from recbole_debias.model.ranker import grid
 from recbole_debias.outputs import expanded
 from recbole_debias.settings import layers
+from recbole_debias.settings.admission import Admission, as_list
 from recbole_debias.settings.checking import check
 from recbole_debias.settings.files import read_settings, shipped
 from recbole_debias.settings.schema import Group, Listed, Names, Seed
@@ -60,12 +61,38 @@ def read_experiment(experiment: str | os.PathLike[str] | None, flags: Mapping[st
         content = read_settings(os.fspath(path))
     if flags.get("models"):
         content.pop("runs", None)
-    plan = check(Experiment, content | {key: value for key, value in flags.items() if value is not None})
+    content |= {key: value for key, value in flags.items() if value is not None}
+    plan = check(Experiment, _with_plain_names(content))
     for run in plan["runs"].values() if flags.get("seeds") is not None else []:
         run.pop("seeds", None)
     if not (plan["models"] or plan["runs"]):
         raise InputError("Name what to compare, such as --models=Vanilla,PopNeg,DTDN, or give an --experiment.")
     return plan
+
+
+def _with_plain_names(content: Mapping[str, Any]) -> dict[str, Any]:
+    """Admit the outside parts of an experiment, wherever it names them. What is malformed is left to the check."""
+    admission = Admission()
+
+    def plain_settings(settings: Any) -> Any:
+        return admission.settings(layers.normalise(settings)) if isinstance(settings, dict) else settings
+
+    def plain_run(run: Any) -> Any:
+        run = plain_settings(run)
+        if isinstance(run, dict) and isinstance(run.get("sweep"), dict):
+            for key, values in run["sweep"].items():
+                if isinstance(values, list):
+                    run["sweep"][key] = [admission.value(key, value) for value in values]
+        return run
+
+    plain = admission.settings(content)
+    if "settings" in plain:
+        plain["settings"] = plain_settings(plain["settings"])
+    if isinstance(plain.get("runs"), dict):
+        plain["runs"] = {name: plain_run(run) for name, run in plain["runs"].items()}
+    if plain.get("baseline") in as_list(content.get("models")):  # The name of a run may have a colon too.
+        plain["baseline"] = admission.value("model", plain["baseline"])
+    return plain
 
 
 def variants(plan: Mapping[str, Any], dataset: Data, shared: Mapping[str, Any]) -> list[Variant]:
@@ -83,7 +110,7 @@ def variants(plan: Mapping[str, Any], dataset: Data, shared: Mapping[str, Any]) 
         name for name, own in runs.items() if "backbone" in defaults[name].settings and not _names_its_backbone(own)
     ]
     backbones = plan["backbones"]
-    if not (backbones or shared.get("backbone")) and len({defaults[name]["backbone"] for name in unnamed}) > 1:
+    if not (backbones or shared.get("backbone")) and len({defaults[name].backbone for name in unnamed}) > 1:
         logger.info("The models' default backbones differ, so all get %s. --backbones names others.", _COMMON_BACKBONE)
         backbones = [_COMMON_BACKBONE]
     found = []
@@ -96,7 +123,10 @@ def variants(plan: Mapping[str, Any], dataset: Data, shared: Mapping[str, Any]) 
             raise InputError(f"The run '{name}' sets '{key}', but all runs share one split and one way of scoring.")
         if misplaced := layers.normalise(own | sweep).keys() & _OF_THE_WHOLE_STUDY:
             raise InputError(f"The run '{name}' sets '{min(misplaced)}', which is a setting of the whole comparison.")
-        usable = {key: value for key, value in shared.items() if key in keys or key not in known}
+        # A key that no model declares is a mistake, unless one of them takes any key.
+        gets_the_rest = defaults[name].takes_any_key or not any(one.takes_any_key for one in defaults.values())
+        taken = {*keys, "model", "dataset", *(shared.keys() - known if gets_the_rest else ())}
+        usable = {key: value for key, value in shared.items() if key in taken}
         if keys["train_neg_sample_args"] is None and isinstance(usable.get("train_neg_sample_args"), dict):
             del usable["train_neg_sample_args"]
         for backbone in backbones if backbones and name in unnamed else [None]:
@@ -106,8 +136,8 @@ def variants(plan: Mapping[str, Any], dataset: Data, shared: Mapping[str, Any]) 
                 )
                 config = Config(None, dataset, None, settings)
                 label = " ".join([name, *(f"{key.rpartition('.')[2]}={value}" for key, value in point.items())])
-                label += f" ({config['backbone']})" if config["backbone"] else ""
-                found.append(Variant(label, name, config, seeds or [config["seed"]], point))
+                label += f" ({config.backbone})" if config.backbone else ""
+                found.append(Variant(label, name, config, seeds or [config.typed.seed], point))
     return found
 
 
@@ -125,5 +155,5 @@ def split_config(table: Sequence[Variant], dataset: Data, shared: Mapping[str, A
     seeds = {key: shared[key] for key in ("seed", "split_seed") if key in shared}  # Not one run's own seed.
     settings = {key: value for key, value in config.settings.items() if key != "seed"} | seeds
     return Config(
-        None, dataset, None, settings | {"model": config["model"], "dataset": config.dataset, "keep_intervened": 1}
+        None, dataset, None, settings | {"model": config.model, "dataset": config.dataset, "keep_intervened": 1}
     )

@@ -12,10 +12,11 @@ import pandas as pd
 import yaml
 
 from recbole_debias.config import Config
-from recbole_debias.config.config import Data, Files
+from recbole_debias.config.config import Data, Files, ModelName
 from recbole_debias.data.prepare import log_split, prepare_rows
 from recbole_debias.data.rows import Rows
 from recbole_debias.errors import InputError
+from recbole_debias.experiment.parcel import Parcel
 from recbole_debias.experiment.ray_runtime import job_resources, ray_session
 from recbole_debias.experiment.workers import (
     SCORE,
@@ -31,8 +32,9 @@ from recbole_debias.experiment.workers import (
 from recbole_debias.model.ranker import grid
 from recbole_debias.reporting import report_outputs, write_report
 from recbole_debias.settings import layers
+from recbole_debias.settings.admission import Admission
 from recbole_debias.settings.checking import check
-from recbole_debias.settings.files import shipped
+from recbole_debias.settings.model_defaults import default_space
 from recbole_debias.settings.schema import Count, Group
 from recbole_debias.settings.spaces import Dimension, Space, read_space, space_from, within_steps
 from recbole_debias.storage import atomic, new_folder
@@ -55,7 +57,7 @@ class Options(Group):
 
 
 def tune(
-    model: str | None = None,
+    model: ModelName = None,
     dataset: Data = None,
     space: Mapping[str, Any] | str | os.PathLike[str] | None = None,
     search: str = "optuna",
@@ -74,24 +76,24 @@ def tune(
     with logging_to_screen() as set_level:
         options = check(Options, {"search": search, "trials": trials, "asha": asha})
         config, shared = shared_settings(model, dataset, config_file_list, settings)
-        set_level(config["state"])
+        set_level(config.typed.state)
         dimensions = _space(space, config, shared)
-        points = _points(dimensions, options, config["seed"])
+        points = _points(dimensions, options, config.typed.seed)
         study = StudyFolder(
-            config["output"] or new_folder(config["checkpoint_dir"], f"tune-{config['model']}-{config['dataset']}")
+            config.typed.output or new_folder(config.typed.checkpoint_dir, f"tune-{config.model}-{config.source.name}")
         )
         outputs = report_outputs("search", study.path)
         outputs[study.path / "best.yaml"] = lambda path: "winner" in study.read()
-        study.check_free(["best"], outputs, config["resume"], overwrite)
+        study.check_free(["best"], outputs, config.typed.resume, overwrite)
         rows = prepare_rows(config)
         log_split(rows)
         plan = {"data": rows.fingerprint(), "settings": lasting(shared), "space": dimensions, "search": options}
-        with study.open("search", plan, config["resume"]) as entries:
+        with study.open("search", plan, config.typed.resume) as entries:
 
             def keep(entry: Entry) -> None:
-                entries.append({"model": config["model"], "seed": entry["point"].get("seed", config["seed"]), **entry})
+                entries.append({"model": config.model, "seed": entry["point"].get("seed", config.typed.seed), **entry})
                 study.save()
-                outcome = entry["error"] or f"{entry['status']}, valid {config['valid_metric']} {entry[SCORE]:.4f}"
+                outcome = entry["error"] or f"{entry['status']}, valid {config.typed.valid_metric} {entry[SCORE]:.4f}"
                 logger.log(
                     logging.ERROR if entry["error"] else logging.INFO,
                     "[%d/%d] %s: %s",
@@ -115,20 +117,26 @@ def tune(
 def _space(space: Any, config: Config, shared: Mapping[str, Any]) -> Space:
     """Checked before anything starts. In the shipped space, a setting that the user gives is held fixed."""
     if space is None:
-        if config["model"] not in shipped("search"):
-            raise InputError(f"There is no shipped search space for {config['model']}. Give one with --space.")
-        dimensions = read_space(shipped("search")[config["model"]])
+        dimensions = space_from(default_space(config.model_class, config.settings))
+        if not dimensions:
+            raise InputError(f"There is no shipped search space for {config.model}. Give one with --space.")
         dimensions = {name: one for name, one in dimensions.items() if not _is_set(name, shared)}
     else:
         dimensions = space_from(space) if isinstance(space, Mapping) else read_space(space)
     if not dimensions:
         raise InputError("The search space is empty.")
     check_searchable(dimensions)
-    dimensions = {name: within_steps(name, one) for name, one in dimensions.items()}
+    dimensions = {name: _with_plain_names(name, within_steps(name, one)) for name, one in dimensions.items()}
     for name, (kind, values) in dimensions.items():
         for value in values if kind == "choice" else values[:2]:
             Config(config_dict=layers.merge(shared, layers.normalise({name: value})))
     return dimensions
+
+
+def _with_plain_names(name: str, dimension: Dimension) -> Dimension:
+    """A choice may be an outside backbone or sampler."""
+    admission = Admission()
+    return dimension._replace(values=[admission.value(name, value) for value in dimension.values])
 
 
 def _is_set(name: str, settings: Mapping[str, Any]) -> bool:
@@ -180,12 +188,14 @@ def _points(dimensions: Space, options: Mapping[str, Any], seed: int) -> Sequenc
     ]
 
 
-def _guarded_trial(drawn: Mapping[str, Any], dimensions: Space, settings: Mapping[str, Any], rows: Rows) -> None:
+def _guarded_trial(
+    drawn: Mapping[str, Any], dimensions: Space, settings: Mapping[str, Any], rows: Rows, parcel: Parcel
+) -> None:
     """An error of the trial's own is its result; only lost workers are left for Ray to retry."""
     from ray import tune
 
     try:
-        trial(_values(dimensions, drawn.get("drawn", drawn)), settings, rows)
+        trial(_values(dimensions, drawn.get("drawn", drawn)), settings, rows, parcel)
     except Exception as error:
         tune.report({SCORE: math.nan, "error": describe(error)})
 
@@ -217,8 +227,8 @@ def _run_trials(
 
         on_trial_error = on_trial_complete
 
-    mode = "max" if config["valid_metric_bigger"] else "min"
-    needs = job_resources(config["threads"], wants_gpu(config.settings))
+    mode = "max" if config.valid_metric_bigger else "min"
+    needs = job_resources(config.typed.threads, wants_gpu(config.settings))
     settings: dict[str, Any] = {"metric": SCORE, "mode": mode, "reuse_actors": True}
     if options["asha"]:
         settings["scheduler"] = ASHAScheduler(max_t=10**6, grace_period=_GRACE, reduction_factor=2)
@@ -229,7 +239,7 @@ def _run_trials(
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         scored = [entry for entry in earlier if not entry["error"]]
         searcher = OptunaSearch(
-            OptunaSearch.convert_search_space(_domains(dimensions)), SCORE, mode, seed=config["seed"] + len(earlier)
+            OptunaSearch.convert_search_space(_domains(dimensions)), SCORE, mode, seed=config.typed.seed + len(earlier)
         )
         for entry in scored:
             searcher.add_evaluated_point(entry["drawn"], entry[SCORE])
@@ -246,7 +256,9 @@ def _run_trials(
         for entry in earlier:
             left.remove(entry["drawn"])
         space = {"drawn": tune.grid_search(left)}
-    function = tune.with_parameters(_guarded_trial, dimensions=dimensions, settings=shared, rows=rows.without_test())
+    function = tune.with_parameters(
+        _guarded_trial, dimensions=dimensions, settings=shared, rows=rows.without_test(), parcel=Parcel.pack()
+    )
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         failures = tune.FailureConfig(max_failures=_RETRIES)
         run = tune.RunConfig(
@@ -268,12 +280,12 @@ def _test_winner(study: StudyFolder, config: Config, shared: Mapping[str, Any], 
     entries = study.state["entries"]
     if not (scored := [entry for entry in entries if not entry["error"]]):
         raise InputError(f"Every trial failed. The first error: {entries[0]['error']}")
-    winner = (max if config["valid_metric_bigger"] else min)(scored, key=lambda entry: entry[SCORE])
+    winner = (max if config.valid_metric_bigger else min)(scored, key=lambda entry: entry[SCORE])
     (study.path / "best" / "result.json").unlink(missing_ok=True)  # It would mark the winner as tested.
     study.state["winner"] = entries.index(winner)
     study.save()
-    best = Config(config_dict=layers.merge(shared, layers.normalise(winner["point"])))
-    settings = {"model": best["model"], "dataset": best.dataset} | best.settings
+    best = Config(stored=layers.merge(shared, layers.normalise(winner["point"])))  # The point may be from the folder.
+    settings = {"model": best.model, "dataset": best.dataset} | best.settings
     with atomic(study.path / "best.yaml") as scratch:
         scratch.write_text(
             yaml.safe_dump({key: settings[key] for key in settings if key not in LOCAL}, sort_keys=False), "utf-8"

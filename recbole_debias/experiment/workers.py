@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from recbole_debias.allocation import is_out_of_memory, out_of_memory_message
 from recbole_debias.config import Config
-from recbole_debias.config.config import Data, Files, given_settings
+from recbole_debias.config.config import Data, Files, ModelName, given_settings
 from recbole_debias.data import Dataset
 from recbole_debias.data.held_out import HeldOut
 from recbole_debias.data.loaders import train_loader
@@ -18,9 +18,11 @@ from recbole_debias.data.prepare import prepare_rows
 from recbole_debias.data.rows import Part, Rows
 from recbole_debias.errors import InputError
 from recbole_debias.evaluator.references import References
+from recbole_debias.experiment.parcel import Parcel
 from recbole_debias.experiment.ray_runtime import job_resources
 from recbole_debias.quick_start import train_and_test
 from recbole_debias.settings import layers
+from recbole_debias.settings.admission import admitted
 from recbole_debias.settings.schema import DataSettings, EvaluationSettings
 from recbole_debias.storage import atomic
 from recbole_debias.terminal import logging_to_screen
@@ -51,7 +53,7 @@ def describe(error: BaseException) -> str:
 
 def named_gpu(config: Config, given: Mapping[str, Any]) -> int | None:
     """The GPU to which the user has confined the jobs, if any. By default they share all that there are."""
-    return int(config["gpu_id"]) if "gpu_id" in given and wants_gpu(config.settings) else None
+    return int(config.typed.gpu_id) if "gpu_id" in given and wants_gpu(config.settings) else None
 
 
 def wants_gpu(settings: Mapping[str, Any]) -> bool:
@@ -61,15 +63,17 @@ def wants_gpu(settings: Mapping[str, Any]) -> bool:
 def _on_this_worker(settings: Mapping[str, Any]) -> Config:
     """Ray shows a worker only the GPU that it gave it."""
     local = {"threads": settings.get("threads") or 1, "use_gpu": wants_gpu(settings), "gpu_id": "0"}
-    return Config(config_dict={**settings, **local, "show_progress": False})
+    return Config(stored={**settings, **local, "show_progress": False})
 
 
-def trial(point: Mapping[str, Any], settings: Mapping[str, Any], rows: Rows) -> None:
+def trial(point: Mapping[str, Any], settings: Mapping[str, Any], rows: Rows, parcel: Parcel) -> None:
     """Reports the best validation score so far after each validation, and once more at the end, as `finished`."""
     from ray import tune
 
     gc.collect()  # The worker is reused, and the last trial's trainer is in a reference cycle.
-    started, point = time.perf_counter(), layers.normalise(point)
+    started = time.perf_counter()
+    parcel.unpack()
+    point = admitted(point)
     check_searchable(point)
     config = _on_this_worker(layers.merge(settings, point))
     dataset = Dataset(config, rows)
@@ -80,31 +84,32 @@ def trial(point: Mapping[str, Any], settings: Mapping[str, Any], rows: Rows) -> 
         progress = {"epochs": len(trainer.history), "seconds": round(time.perf_counter() - started, 2)}
         tune.report({SCORE: trainer.best_valid_score, "finished": finished, **progress})
 
-    trainer.fit(train, HeldOut(config, dataset.only(Part.VALID)), False, False, callback_fn=lambda *_: report(False))
-    report(True)
+    valid = HeldOut(config, dataset.only(Part.VALID))
+    trainer.fit(train, valid, verbose=False, saved=False, callback_fn=lambda *_: report(finished=False))
+    report(finished=True)
 
 
 def shared_settings(
-    model: str | None, dataset: Data, files: Files, given: Mapping[str, Any]
+    model: ModelName, dataset: Data, files: Files, given: Mapping[str, Any]
 ) -> tuple[Config, dict[str, Any]]:
     """The config, and the few settings that rebuild it anywhere while leaving the other defaults open."""
-    config = Config(model, dataset, files, given)
+    given = {**given, "model": model} if model else given
+    config = Config(None, dataset, files, given)
     asked = layers.merge(*given_settings(files, given))
-    settings = {key: value for key, value in config.settings.items() if key in asked or key in SHARED}
-    if config["item_prior"] == "auto":  # A default of one's own file, which a worker does not see.
-        settings["item_prior"] = "auto"
+    fixed = {*asked, *SHARED, *config.own_data_defaults}  # A worker does not see that the data is one's own file.
+    settings = {key: value for key, value in config.settings.items() if key in fixed}
     if isinstance(asked.get("train_neg_sample_args"), dict):
         settings["train_neg_sample_args"] = asked["train_neg_sample_args"]
-    settings |= {"model": model or asked.get("model", config["model"]), "dataset": config.dataset}
+    settings |= {"model": asked.get("model", config.model), "dataset": config.dataset}
     return config, settings | {
-        "split_seed": config["split_seed"],
-        "refit": config["refit"],
+        "split_seed": config.typed.split_seed,
+        "refit": config.typed.refit,
         "resume": False,
         "output": None,
     }
 
 
-def trainable(model: str | None = None, dataset: Data = None, config_file_list: Files = None, **settings: Any) -> Any:
+def trainable(model: ModelName = None, dataset: Data = None, config_file_list: Files = None, **settings: Any) -> Any:
     """A function for your own `ray.tune.Tuner`. Its config holds settings; it reports `valid_score` each epoch.
 
     The data is prepared here, once, and the test rows are not sent along.
@@ -115,9 +120,9 @@ def trainable(model: str | None = None, dataset: Data = None, config_file_list: 
     if named_gpu(config, shared):
         raise InputError(
             "'gpu_id' does not apply to a trainable, as Ray gives each trial its GPU. Start Ray with "
-            f"ray_session(gpu={config['gpu_id']}), and ask for a GPU with ray.tune.with_resources."
+            f"ray_session(gpu={config.typed.gpu_id}), and ask for a GPU with ray.tune.with_resources."
         )
-    return tune.with_parameters(trial, settings=shared, rows=prepare_rows(config).without_test())
+    return tune.with_parameters(trial, settings=shared, rows=prepare_rows(config).without_test(), parcel=Parcel.pack())
 
 
 class Job(NamedTuple):
@@ -126,9 +131,12 @@ class Job(NamedTuple):
     references: References | None = None  # Those of its split, if they are known already.
 
 
-def _whole_run(settings: Mapping[str, Any], rows: Rows, references: References | None) -> dict[str, bytes] | str:
+def _whole_run(
+    settings: Mapping[str, Any], rows: Rows, references: References | None, parcel: Parcel
+) -> dict[str, bytes] | str:
     """The files of the run folder, or what went wrong."""
     try:
+        parcel.unpack()
         with tempfile.TemporaryDirectory() as scratch, logging_to_screen():
             train_and_test(_on_this_worker(settings), rows, RunFolder(scratch), references=references)
             return {path.name: path.read_bytes() for path in Path(scratch).iterdir() if not path.name.startswith(".")}
@@ -144,11 +152,12 @@ def run_all(jobs: Mapping[Path, Job]) -> Iterator[tuple[Path, str | None]]:
 
     distinct_rows = {id(job.rows): job.rows for job in jobs.values()}
     stored = {key: ray.put(rows) for key, rows in distinct_rows.items()}
+    parcel = ray.put(Parcel.pack())
     pending, remote = {}, ray.remote(max_calls=0)(_whole_run)
     for folder, job in jobs.items():
         needs = job_resources(job.settings["threads"], wants_gpu(job.settings))
         task = remote.options(num_cpus=needs["cpu"], num_gpus=needs["gpu"])
-        pending[task.remote(job.settings, stored[id(job.rows)], job.references)] = folder
+        pending[task.remote(job.settings, stored[id(job.rows)], job.references, parcel)] = folder
     while pending:
         [ready], _ = ray.wait(list(pending))
         folder = pending.pop(ready)

@@ -36,11 +36,11 @@ class Recommender:
 
     def __init__(self, model: Any, config: Config, rows: Rows, request: Request, past: np.ndarray) -> None:
         self.ranker, self.config, self.rows, self.request = ranker_of(model, config, rows), config, rows, request
-        self.user_field, liked = config["USER_ID_FIELD"], request.events[request.events["liked"]]
+        self.user_field, liked = config.typed.USER_ID_FIELD, request.events[request.events["liked"]]
         self.queries = Interaction(
             {self.user_field: torch.from_numpy(request.users), _PLACE: torch.arange(len(request.users))}
         )
-        own, self.dial, device = undialled_scorer(model, config, rows), self.ranker.dial, config["device"]
+        own, self.dial, device = undialled_scorer(model, config, rows), self.ranker.dial, config.device
         self.scorers = {_MODEL: own, _HISTORY: own, _FALLBACK: most_popular(rows, device)}
         self.histories: csr_array | None = None
         is_known = self._add_sequences(past) if config.is_sequential else rows.activity[request.users] > 0
@@ -48,7 +48,7 @@ class Recommender:
         self.source[liked["place"]] = _HISTORY
         if len(liked) and not config.is_sequential:
             if not self.ranker.ranks_from_history:
-                raise InputError(f"RecBole's {config['model']} cannot rank from a given history. Our own models can.")
+                raise InputError(f"RecBole's {config.model} cannot rank from a given history. Our own models can.")
             self.histories = (rows.matrix(past)[request.users] + request.matrix(liked, rows.shape[1])).sign()
             from_history = self.ranker.score_users(self.ranker.choices, self.histories)
             self.scorers[_HISTORY] = finished(lambda queries: from_history(queries[_PLACE]), rows, None, device)
@@ -67,9 +67,9 @@ class Recommender:
         events = events.sort_values("place", kind="stable").astype(np.int64)
         counts = np.bincount(events["place"], minlength=len(request.users))
         histories, lengths = windows(
-            events["item"].to_numpy(), np.cumsum(counts), counts, self.config["MAX_ITEM_LIST_LENGTH"]
+            events["item"].to_numpy(), np.cumsum(counts), counts, self.config.typed.MAX_ITEM_LIST_LENGTH
         )
-        self.queries[self.config["ITEM_ID_FIELD"] + self.config["LIST_SUFFIX"]] = torch.from_numpy(histories)
+        self.queries[self.config.typed.ITEM_ID_FIELD + self.config["LIST_SUFFIX"]] = torch.from_numpy(histories)
         self.queries[self.config["ITEM_LIST_LENGTH_FIELD"]] = torch.from_numpy(lengths)
         return counts > 0
 
@@ -77,7 +77,7 @@ class Recommender:
         source = self.source[queries[_PLACE].numpy()]
         if (source == source[0]).all():
             return self.scorers[source[0]](queries)
-        scores = torch.empty(len(source), self.rows.shape[1], device=self.config["device"])
+        scores = torch.empty(len(source), self.rows.shape[1], device=self.config.device)
         for kind in np.unique(source):
             places = np.flatnonzero(source == kind)
             scores[places] = self.scorers[kind](queries[places]).to(scores.device)
@@ -87,7 +87,7 @@ class Recommender:
     def _rank(self, places: np.ndarray, hidden: csr_array, top: int) -> tuple[np.ndarray, ...]:
         """Each place's items, their final scores, and their scores before the dial."""
         ranked = []
-        for block in blocks(len(places), self.rows.shape[1], self.config["device"]):
+        for block in blocks(len(places), self.rows.shape[1], self.config.device):
             final = undialled = self._undialled(self.queries[places[block]])
             if self.dial:
                 final = self.dial.applied_to(undialled)

@@ -74,7 +74,7 @@ def _read_history(history: History, config: Config, rows: Rows) -> pd.DataFrame:
         # A few ratings do not show their scale; the run's ratings do.
         known = events["rating"].to_numpy() if rows.rating is None or np.isnan(rows.rating).all() else rows.rating
         events["verdict"], _ = ratings.with_scale_applied(events, known)
-    pairs = settle(events, config["rm_dup_inter"]).sort_index()
+    pairs = settle(events, config.typed.rm_dup_inter).sort_index()
     if "time" in pairs:
         pairs = pairs.sort_values("time", kind="stable")
     return pairs.astype({"user": str, "item": str})

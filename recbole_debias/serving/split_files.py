@@ -39,10 +39,10 @@ def split(
     with logging_to_screen() as set_level, ExitStack() as all_or_none:
         given = layers.merge(*given_settings(config_file_list, {**(config_dict or {}), **settings}))
         config = Config(None, dataset, config_file_list, {**(config_dict or {}), **settings})
-        if config["eval_args"]["split"] == "auto" and "split" not in given.get("eval_args", {}):
+        if config.typed.eval_args.split == "auto" and "split" not in given.get("eval_args", {}):
             # Parts for other tools are for comparing debiasing methods, even when they are made of one's own file.
             config["eval_args.split"] = read_settings(PROPERTIES / "overall.yaml")["eval_args"]["split"]
-        set_level(config["state"])
+        set_level(config.typed.state)
         rows = prepare_rows(config)
         log_split(rows)
         user_ids, item_ids = pa.array(rows.user_ids), pa.array(rows.item_ids)

@@ -59,11 +59,11 @@ class StoredModels:
         return model.eval(), rows
 
     def _set_dial(self, model: Any, rows: Rows) -> None:
-        if not self.config["dial"]:
+        if not self.config.typed.dial:
             set_dial(model, self.config, rows, None)
         elif model.dial is None or self.changed:
             set_dial(model, self.config, rows, self._curves_measured_now)
-        elif model.dial_curves.lists.within(self.config["accuracy_budget"]).setting != model.dial.setting:
+        elif model.dial_curves.lists.within(self.config.typed.accuracy_budget).setting != model.dial.setting:
             set_dial(model, self.config, rows, model.dial_curves)
 
     @cached_property

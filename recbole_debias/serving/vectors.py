@@ -56,7 +56,7 @@ def vectors_of(model: Any, config: Config, rows: Rows) -> Vectors:
 
 
 def say_cost_of_leaving_out_the_prior(measured: Any, test: HeldOut) -> None:
-    config, rows, accuracy = test.config, test.training, Accuracy.standing_for(test.config["valid_metric"])
+    config, rows, accuracy = test.config, test.training, Accuracy.standing_for(test.config.typed.valid_metric)
     choices, dial = _inner_product(measured, config, rows)
     scorers = [scorer_of(measured, config, rows), as_served(measured.scorer(choices), config, rows, dial)]
     with_prior, without = (

@@ -41,3 +41,14 @@ def read_settings(path: str | Path) -> dict[str, Any]:
 def shipped(folder: str) -> dict[str, Path]:
     """The files of one folder of `properties`, by name."""
     return {path.stem: path for path in sorted((PROPERTIES / folder).glob("*.yaml"))}
+
+
+def aliases() -> dict[str, dict[str, Any]]:
+    """Other names of our models, each with its model and the settings of its variant."""
+    return read_settings(PROPERTIES / "aliases.yaml")
+
+
+def stock_model_names() -> list[str]:
+    """The names of RecBole's own models, found without importing any."""
+    with_files = [path.stem for path in (RECBOLE / "properties" / "model").glob("*.yaml")]
+    return [*with_files, "Random"]  # It alone has no settings, and so no file.

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from recbole_debias.errors import InputError, nearest
-from recbole_debias.settings.files import PROPERTIES, RECBOLE, parse_value, read_settings, shipped
+from recbole_debias.errors import InputError
+from recbole_debias.settings.files import RECBOLE, parse_value, read_settings
 
 MOST_KEYS = 1000
 _MERGED_BY_KEY = {"eval_args", "train_neg_sample_args"}  # Any other mapping, such as a split, is one value.
@@ -55,24 +55,6 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
                 value = {**merged[key], **value}
             merged[key] = copy.deepcopy(value)
     return merged
-
-
-def own_model_defaults(model: str, backbone: Any) -> dict[str, Any]:
-    """A model's file over the files that it lists under `extends`, each with its section for the backbone."""
-    own = read_settings(shipped("model")[model])
-    layers = [*(read_settings(PROPERTIES / f"{name}.yaml") for name in own.pop("extends", [])), own]
-    backbones = [layer.pop("per_backbone", {}) for layer in layers]
-    if default := merge(*layers).get("backbone"):
-        backbone = backbone or default
-        if backbone not in (known := list(backbones[0])):
-            raise InputError(f"Bad value {backbone!r} for 'backbone': {nearest(backbone, known)}")
-        layers = [merge(layer, sections.get(backbone, {})) for layer, sections in zip(layers, backbones, strict=True)]
-    return merge(*layers)
-
-
-def stock_model_defaults(model: str) -> dict[str, Any]:
-    path = RECBOLE / "properties" / "model" / f"{model}.yaml"
-    return read_settings(path) if path.is_file() else {}
 
 
 @cache

@@ -3,6 +3,7 @@ import socket
 import pytest
 
 import recbole_debias
+from recbole_debias import registry
 
 recbole_debias.register()
 
@@ -23,6 +24,19 @@ def loopback_only(monkeypatch):
         return look_up(host, *args, **kwargs)
 
     monkeypatch.setattr(socket, "getaddrinfo", guarded)
+
+
+@pytest.fixture(autouse=True)
+def forget_outsiders(monkeypatch):
+    """What a test registers ends with it. Calling this fixture forgets it at once, as a new process would have."""
+    before = {kind: dict(kind._loaded) for kind in registry.ALL}
+
+    def forget():
+        for kind, loaded in before.items():
+            monkeypatch.setattr(kind, "_loaded", dict(loaded))
+
+    forget()
+    return forget
 
 
 @pytest.fixture(scope="session")

@@ -6,26 +6,21 @@ import inspect
 import pkgutil
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
-from helpers import EMBEDDING, ON_BACKBONES, QUICK, build, pairs, rows_of, same_weights, trained, walks, write_parts
-from recbole.data.interaction import Interaction
+from helpers import EMBEDDING, ON_BACKBONES, build, same_weights, trained, write_parts
 from recbole.utils import get_model
-from torch.testing import assert_close
 
 import recbole_debias
-from recbole_debias.data.rows import Part
-from recbole_debias.evaluator.metrics import list_held_out
 from recbole_debias.model.base import Model
+from recbole_debias.testing import Case, ModelContract
 
 NOT_HELD_TO_IT = ("Vanilla", "MF", "DCRec")  # The first two do not debias, and these clicks have no order.
 CASES = [*ON_BACKBONES, ("PopEASE", {}), ("DCRec", {"train_batch_size": 64}), ("DTDN", {"item_prior": "ease"})]
-every_model = pytest.mark.parametrize(("model", "settings"), CASES, ids=lambda value: str(value).strip("{}"))
 
 
 def test_every_model_in_the_source_has_a_case():
-    """The cases come from the files of defaults, so this looks for classes that are named as their modules."""
+    """The cases come from the registry, so this looks for classes that are named as their modules."""
     in_source = set()
     for module in pkgutil.walk_packages(recbole_debias.model.__path__, "recbole_debias.model."):
         for name, found in inspect.getmembers(importlib.import_module(module.name), inspect.isclass):
@@ -34,32 +29,10 @@ def test_every_model_in_the_source_has_a_case():
     assert {model for model, _ in CASES} == in_source
 
 
-@every_model
-def test_learns_a_planted_pattern_and_reloads(clicks, model, settings):
-    result = recbole_debias.run(
-        model, walks() if model == "DCRec" else clicks, epochs=12, stopping_step=12, **QUICK | settings
-    )
-    assert result["test_result"]["recall@20"] > 0.7  # A random list has 0.18, and 0.38 on the walks.
-    assert recbole_debias.evaluate(result["output"], threads=1, use_gpu=False) == result["test_result"]
-
-
-@every_model
-def test_repeats_under_a_seed_and_ranks_alike_through_every_door(clicks, model, settings):
-    (trainer, test), (again, _), (other, _) = (
-        trained(model, clicks, epochs=1, split_seed=0, seed=seed, threads=2, **settings) for seed in (1, 1, 2)
-    )
-    assert same_weights(trainer.model, again.model)
-    assert trainer.evaluate(test) == again.evaluate(test)
-    assert model == "PopEASE" or not same_weights(trainer.model, other.model)
-
-    n_items, queries = test.dataset.item_num, test.queries[:7]
-    scores = trainer.model.full_sort_predict(queries).view(7, n_items)
-    every_pair = queries.repeat_interleave(n_items)
-    every_pair.update(Interaction({"item_id": torch.arange(n_items).repeat(7)}))
-    assert_close(trainer.model.predict(every_pair).view(7, n_items), scores, atol=1e-4, rtol=1e-4)
-    scores[torch.from_numpy(test.hidden[test.users[:7]].toarray() > 0)] = scores[:, 0] = -torch.inf
-    listed = torch.from_numpy(list_held_out(trainer.model, test).items[:7]).long()
-    assert_close(scores.gather(1, listed), scores.topk(50).values, atol=1e-4, rtol=1e-4)
+class TestOurModels(ModelContract):
+    @classmethod
+    def cases(cls):
+        return [Case(*case) for case in CASES]
 
 
 @pytest.mark.parametrize(("model", "settings"), ON_BACKBONES, ids=str)
@@ -90,32 +63,6 @@ def test_a_step_large_enough_for_torch_to_use_threads_repeats(clicks, model):
     large = {"steps_per_epoch": 1, "train_neg_sample_args.sample_num": 64, "backbone": "MF", "threads": 2}
     first, *others = (trained(model, clicks, epochs=3, **large | norms)[0].model for _ in range(3))
     assert all(same_weights(first, other) for other in others)
-
-
-@every_model
-def test_other_test_rows_change_nothing_that_is_learned(clicks, model, settings):
-    rows = rows_of(clicks, model)
-    parts = {
-        part.name.lower(): clicks.merge(pd.DataFrame(pairs(rows, part), columns=["user_id", "item_id"]))
-        for part in list(Part)[:3]
-    }
-    other_test = (
-        parts["test"]
-        .assign(item_id=parts["test"]["item_id"].to_numpy()[::-1])[:150]
-        .drop_duplicates(["user_id", "item_id"])
-    )
-    other_test = (
-        other_test.merge(clicks[["user_id", "item_id"]], how="left", indicator=True)
-        .query("_merge == 'left_only'")
-        .iloc[:, :3]
-    )
-    (one, test), (other, changed) = (
-        trained(model, write_parts(name, **parts | {"test": test}), epochs=2, **settings)
-        for name, test in (("a", parts["test"]), ("b", other_test))
-    )
-    assert same_weights(one.model, other.model)
-    assert (one.model.choices, one.best_valid_result) == (other.model.choices, other.best_valid_result)
-    assert one.evaluate(test) != other.evaluate(changed)
 
 
 @pytest.mark.parametrize("model", EMBEDDING)

@@ -28,14 +28,15 @@ def loopback_only(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def forget_outsiders(monkeypatch):
-    """What a test registers ends with it. Calling this fixture forgets it at once, as a new process would have."""
-    before = {kind: dict(kind._loaded) for kind in registry.ALL}
+    """What a test registers ends with it. Calling this fixture forgets all outside parts, as a new process would."""
+    for kind in registry.ALL:
+        monkeypatch.setattr(kind, "_loaded", dict(kind._loaded))
 
     def forget():
-        for kind, loaded in before.items():
-            monkeypatch.setattr(kind, "_loaded", dict(loaded))
+        for kind in registry.ALL:
+            for name in kind.outsiders():
+                del kind._loaded[name]
 
-    forget()
     return forget
 
 

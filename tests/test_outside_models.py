@@ -70,7 +70,8 @@ class PlainBPR(EmbeddingModel):
 
 
 @pytest.fixture(autouse=True)
-def users_files(empty_working_folder, clicks):
+def users_files(empty_working_folder, forget_outsiders, clicks):
+    forget_outsiders()
     Path("my_method.py").write_text(EXAMPLE)
     Path("old.py").write_text(IN_RECBOLES_MANNER)
     Path("parts.py").write_text(OTHER_PARTS)
@@ -202,7 +203,7 @@ def test_resuming_needs_the_model_too(forget_outsiders):
     ids=str,
 )
 def test_stored_settings_never_run_code(planted):
-    Path("trap.py").write_text("open('ran', 'w')")
+    Path("trap.py").write_text(f"open('ran', 'w')  # {planted}")  # The same content would be run only once.
     with pytest.raises(InputError):
         Config(stored=planted)
     assert not Path("ran").exists()

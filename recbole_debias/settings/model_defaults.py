@@ -14,7 +14,6 @@ from recbole_debias.settings.files import PROPERTIES, read_settings, shipped
 from recbole_debias.settings.schema import RecipeSettings, Settings
 
 _PLAIN_MODEL = "Vanilla"  # A trained model that descends from none of ours starts from this one's files.
-_PLAIN_BACKBONE = "MF"  # Likewise for a backbone, and its section of those files.
 
 
 def has_settings(model_class: Any) -> bool:
@@ -76,19 +75,24 @@ def _from_files(model: str, backbone: Any = None) -> dict[str, Any]:
     files = [*(read_settings(PROPERTIES / f"{name}.yaml") for name in own.pop("extends", [])), own]
     sections = [file.pop("per_backbone", {}) for file in files]
     if default := layers.merge(*files).get("backbone"):
-        section = _section_of(backbone or default)
+        section = default if backbone is None else _section_of(backbone)
         files = [layers.merge(file, one.get(section, {})) for file, one in zip(files, sections, strict=True)]
     return layers.merge(*files)
 
 
 def _section_of(backbone: Any) -> str:
-    backbones = registry.backbones
-    if not (isinstance(backbone, str) and backbone in backbones):
-        raise InputError(f"Bad value {backbone!r} for 'backbone': {nearest(backbone, backbones.names())}")
-    if backbone in backbones.shipped:
-        return backbone
-    ancestors = [ancestor.__name__ for ancestor in getattr(backbones.get(backbone), "__mro__", [])]
-    return next((name for name in ancestors if name in backbones.shipped), _PLAIN_BACKBONE)
+    """Each backbone says which section of the defaults suits it."""
+    if not (isinstance(backbone, str) and backbone in registry.backbones):
+        raise InputError(
+            f"Bad value {backbone!r} for 'backbone': {nearest(backbone, registry.backbones.names())} "
+            "Name one of your own as FILE.py:Class."
+        )
+    recipe = getattr(registry.backbones.get(backbone), "recipe", None)
+    if recipe is None:
+        raise InputError(f"{backbone} is no backbone. Make it a subclass of recbole_debias.model.backbones.Backbone.")
+    if recipe not in registry.backbones.shipped:
+        raise InputError(f"Bad value {recipe!r} for {backbone}.recipe: {nearest(recipe, registry.backbones.shipped)}")
+    return str(recipe)
 
 
 @functools.cache

@@ -25,9 +25,12 @@ _FLOOR_SHARE = 0.1  # Of a typical shortlisted score.
 _RIDGE = 1.0  # On the weight of a term whose deviation is 1: what keeps a term with no evidence at 0.
 _LEAST_WEIGHT = 0.01  # Of such a score. The dial never turns a model's ranking upside down.
 _MOST_STEPS, _LEAST_GAIN = 20, 0.05
+_SCORE, _DISTRUST = 0, 2  # Places among the terms: the score, the discount, the distrust and the trend.
 
 
 class Fit(NamedTuple):
+    """A fitted setting, and how well it fits."""
+
     setting: Setting
     unit: float  # The gain in s that makes an item e times as likely.
     likelihood: float  # Its logarithm.
@@ -36,8 +39,11 @@ class Fit(NamedTuple):
 def fit_setting(
     scorer: Scorer, queries: Queries, rows: Rows, may_take_log: bool, rounds: int, device: torch.device
 ) -> Fit:
-    """Each round first lengthens the shortlists by the items that the last fit ranks highest, so that it can be wrong
-    about none of them for long."""
+    """The most likely setting, without a price.
+
+    Each round first adds the items that the last fit ranks highest to the shortlists. A fit that favours the wrong
+    items is then corrected by the next.
+    """
     assert queries.targets is not None
 
     found = shortlist(scorer, unpriced_dial(Setting(), rows, device), queries, _ITEMS_A_ROUND)
@@ -82,12 +88,15 @@ class _Picks:
         deviation = terms.flatten(1).std(1).clamp(min=1e-12)
         terms /= deviation[:, None, None]
         weights, likelihood = _most_likely(terms, self.picked, is_real)
-        if weights[2] < 0:  # Little evidence is never a merit.
-            terms[2] = 0
+        if weights[_DISTRUST] < 0:  # Little evidence is never a merit.
+            terms[_DISTRUST] = 0
             weights, likelihood = _most_likely(terms, self.picked, is_real)
-        weights[0].clamp_(min=_LEAST_WEIGHT)
-        own, discount, distrust, trend = (weights / deviation).tolist()
-        return Fit(Setting(floor, discount / own, distrust / own, trend / own, half_life), 1 / own, likelihood)
+        weights[_SCORE].clamp_(min=_LEAST_WEIGHT)
+        score, discount, distrust, trend = (weights / deviation).tolist()
+        setting = Setting(
+            floor=floor, discount=discount / score, distrust=distrust / score, trend=trend / score, half_life=half_life
+        )
+        return Fit(setting, unit=1 / score, likelihood=likelihood)
 
 
 def _most_likely(terms: Tensor, picked: Tensor, is_real: Tensor) -> tuple[Tensor, float]:
@@ -107,12 +116,13 @@ def _most_likely(terms: Tensor, picked: Tensor, is_real: Tensor) -> tuple[Tensor
         gradient = observed - means.sum(1) - _RIDGE * weights
         curvature = weighted.flatten(1) @ flat.T - (means / counts.T) @ means.T + _RIDGE * torch.eye(len(terms))
         step = torch.linalg.solve(curvature, gradient)
-        while step @ gradient > _LEAST_GAIN:  # Far from the peak a whole step may overshoot.
-            trial = at(weights + step)
-            if trial[0] > likelihood:
-                break
-            step /= 2
-        else:
+        has_improved = False
+        while not has_improved and step @ gradient > _LEAST_GAIN:
+            new_likelihood, new_chances = at(weights + step)
+            has_improved = new_likelihood > likelihood
+            if not has_improved:  # Far from the peak a whole step may overshoot.
+                step /= 2
+        if not has_improved:
             break
-        weights, (likelihood, chances) = weights + step, trial
+        weights, likelihood, chances = weights + step, new_likelihood, new_chances
     return weights, likelihood

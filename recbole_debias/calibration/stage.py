@@ -26,7 +26,9 @@ def _fit(model: Any, choices: Choices | None, scorer: Scorer, valid: HeldOut, mo
     ranker = ranker_of(model, valid.config, valid.training)
     is_inner_product = ranker.is_inner_product(ranker.choices if choices is None else choices)
     queries = valid.asked.sample(most)
-    return fit_setting(scorer, queries, valid.training, not is_inner_product, rounds, valid.config.device)
+    return fit_setting(
+        scorer, queries, valid.training, may_take_log=not is_inner_product, rounds=rounds, device=valid.config.device
+    )
 
 
 def rough_dial(model: Any, valid: HeldOut) -> Dial:

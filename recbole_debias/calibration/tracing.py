@@ -13,8 +13,8 @@ from recbole_debias.evaluator.bias import gini, top_share
 from recbole_debias.ranking.curve import Curve, Point
 from recbole_debias.ranking.dial import Setting, unpriced_dial
 from recbole_debias.ranking.final_scores import Scorer
-from recbole_debias.ranking.prices import Market
-from recbole_debias.ranking.shortlists import Pool, shortlist
+from recbole_debias.ranking.prices import ExposurePrices
+from recbole_debias.ranking.shortlists import CandidatePool, shortlist
 
 # Values of η, in the unit in which a gain of 1 makes an item e times as likely.
 _PRICES = (0.05, 0.1, 0.15, *(0.2 * 1.12**step for step in range(27)))
@@ -28,10 +28,11 @@ def trace_curve(
 ) -> Curve:
     """From the most accurate setting through rising prices. Prices come from `users`, and accuracy from `valid`."""
     k, valid = accuracy.k, valid.sample(max(1024, _MOST_VALID_SLOTS // accuracy.k))
-    assert (targets := valid.targets) is not None
+    targets = valid.targets
+    assert targets is not None
 
-    def pool_for(setting: Setting) -> Pool:
-        pool = Pool(scorer, setting, valid, k, device)
+    def pool_for(setting: Setting) -> CandidatePool:
+        pool = CandidatePool(scorer, setting, valid, k, device)
         pool.deepen(setting.offsets(rows))
         return pool
 
@@ -44,22 +45,22 @@ def trace_curve(
         most_accurate, best = Setting(), unchanged
         setting = Setting(floor=setting.floor)  # The same order, on the scale that prices need.
         pool = pool_for(setting)
-    market = Market(scorer, setting, users.sample(max(512, _MOST_PRICED_SLOTS // k)), rows, k, device)
+    prices = ExposurePrices(scorer, setting, users.sample(max(512, _MOST_PRICED_SLOTS // k)), rows, k, device)
 
     def point(setting: Setting, scores: np.ndarray, offsets: np.ndarray) -> Point:
         loss, error = paired_gap(best, scores)
-        slots = market.slots(offsets)[1:]
+        slots = prices.slots(offsets)[1:]
         cost = (loss + error) / best.mean() if best.any() else 0.0
         return Point(setting, float(scores.mean()), float(cost), gini(slots), top_share(slots))
 
-    points = [point(most_accurate, best, market.unpriced)]
+    points = [point(most_accurate, best, prices.unpriced)]
     if np.count_nonzero(best) < LEAST_HITS:  # Too few to tell what a price costs.
         return Curve(k, points)
     for price in (share * fit.unit for share in _PRICES):
-        offsets, is_sound = market.settle(price)
+        offsets, is_sound = prices.settle(price)
         if not is_sound or points[-1].cost > _MOST_COST:
             break
-        if pool.deepenings < market.pool.deepenings:
+        if pool.deepenings < prices.pool.deepenings:
             pool.deepen(offsets)
         points.append(point(replace(setting, price=price), accuracy.by_query(pool.best(offsets), targets), offsets))
     return Curve(k, points)

@@ -37,19 +37,10 @@ class HeldOut(FullSortEvalDataLoader):
         self.likes = rows.matrix(rows.likes(dataset.part))  # By user id.
         has_likes = np.diff(self.likes.indptr) > 0
         args = config.typed.eval_args
-        keeps_new_users = args.new_users == "included" or args.protocol == "dice"
         if config.is_sequential:
-            self.queries = dataset.inter_feat
-            self.users, items = (self.queries[field].numpy() for field in (dataset.uid_field, dataset.iid_field))
-            if not len(items):
-                raise InputError(f"No {self.phase} row has an earlier event of its user to predict from.")
-            entries = (
-                np.ones(len(items), np.float32),
-                items.astype(np.int32),
-                np.arange(len(items) + 1, dtype=np.int32),
-            )
-            self.targets = csr_array(entries, shape=(len(items), rows.shape[1]))
+            self.queries, self.users, self.targets = self._query_for_each_like(dataset)
         else:
+            keeps_new_users = args.new_users == "included" or args.protocol == "dice"
             self.users = np.flatnonzero(has_likes & ((self.training.activity > 0) | keeps_new_users))
             if not len(self.users):
                 raise InputError(f"No user of the {self.phase} part has a training row ({rows.method}).")
@@ -59,9 +50,18 @@ class HeldOut(FullSortEvalDataLoader):
         self.mode = args.mode["valid" if dataset.part == Part.VALID else "test"]
         self.hidden = rows.matrix(self._hidden_rows(config, rows, dataset.part))  # By user id.
         self.sample_size = len(self.users)
-        self.is_sequential = False
+        self.is_sequential = False  # So RecBole's trainer takes hidden items and targets from our batches.
         AbstractDataLoader.__init__(self, config, dataset, sampler, shuffle=False)
         self.candidates = self._candidates(self.users, self.targets)
+
+    def _query_for_each_like(self, dataset: Dataset) -> tuple[Interaction, np.ndarray, csr_array]:
+        """The histories, their users, and the one next item of each as a row of a matrix."""
+        queries = dataset.inter_feat
+        users, items = queries[dataset.uid_field].numpy(), queries[dataset.iid_field].numpy()
+        if not len(items):
+            raise InputError(f"No {self.phase} row has an earlier event of its user to predict from.")
+        entries = np.ones(len(items), np.float32), items.astype(np.int32), np.arange(len(items) + 1, dtype=np.int32)
+        return queries, users, csr_array(entries, shape=(len(items), dataset.rows.shape[1]))
 
     @property
     def asked(self) -> Queries:
@@ -75,12 +75,14 @@ class HeldOut(FullSortEvalDataLoader):
         return Queries(inputs, users, self.hidden, targets, self._candidates(users, targets))
 
     def _hidden_rows(self, config: Config, rows: Rows, part: Part) -> np.ndarray:
+        """For each row, is its item left out of its user's lists in this part."""
         if config.is_sequential and self.mode.startswith(("uni", "pop", "last")):
             return np.zeros_like(rows.liked)  # As in RecBole, a history item may be among the sampled ones.
         hidden = rows.likes(Part.TRAIN)
         if part == Part.TEST and (config.typed.eval_args.protocol == "recbole" or rows.is_by_time):
             hidden |= rows.likes(Part.VALID)
-        if rows.time is not None and (history := rows.likes(Part.EXCLUDED)).any():
+        history = rows.likes(Part.EXCLUDED)
+        if rows.time is not None and history.any():
             asked_at = np.full(rows.shape[0], -np.inf)
             np.maximum.at(asked_at, rows.user[rows.likes(part)], rows.time[rows.likes(part)])
             hidden |= history & (rows.time < asked_at[rows.user])

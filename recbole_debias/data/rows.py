@@ -50,9 +50,11 @@ class Rows:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of users and of items, padding included."""
         return len(self.user_ids), len(self.item_ids)
 
     def likes(self, *parts: Part) -> np.ndarray:
+        """For each row, is it a like in one of these parts."""
         return self.liked & np.isin(self.part, parts)
 
     def matrix(self, chosen: np.ndarray) -> csr_array:
@@ -63,6 +65,7 @@ class Rows:
 
     @cached_property
     def train(self) -> csr_array:
+        """The training likes, users × items."""
         return self.matrix(self.likes(Part.TRAIN))
 
     @cached_property
@@ -77,6 +80,7 @@ class Rows:
 
     @property
     def is_by_time(self) -> bool:
+        """Are the parts three periods of time."""
         return self.latest is not None
 
     @cached_property
@@ -92,9 +96,15 @@ class Rows:
     @cached_property
     def ages(self) -> np.ndarray | None:
         """For each entry of `train`, how long before the newest one it was last liked; `None` without times."""
-        times = self.time if self.given_time is None else self.given_time
-        times = times if self.latest is None else self.latest[:, Part.TRAIN]
-        if times is None or np.isnan(times := times[self.likes(Part.TRAIN)]).all():
+        times: np.ndarray | None
+        if self.latest is not None:
+            times = self.latest[:, Part.TRAIN]
+        else:
+            times = self.time if self.given_time is None else self.given_time
+        if times is None:
+            return None
+        times = times[self.likes(Part.TRAIN)]
+        if np.isnan(times).all():
             return None
         ages = np.nanmax(times) - times
         return np.nan_to_num(ages, nan=np.nanmax(ages))
@@ -125,6 +135,7 @@ class Rows:
         return self._training_through(Part.VALID)
 
     def all_for_training(self) -> "Rows":
+        """The rows of a model that is refit on everything."""
         return self._training_through(Part.TEST)
 
     def _training_through(self, last: Part) -> "Rows":
@@ -140,6 +151,7 @@ class Rows:
         return replace(self, **columns)
 
     def without_test(self) -> "Rows":
+        """The rows that a search may see."""
         if self.latest is None:
             return self.only(self.part != Part.TEST)
         # A dislike or a repeat may be from after the second cut, too.
@@ -155,10 +167,12 @@ class Rows:
         }
 
     def arrays(self) -> dict[str, np.ndarray]:
+        """The columns that are there, by name."""
         values: Iterable[tuple[str, Any]] = ((one.name, getattr(self, one.name)) for one in fields(self))
         return {name: value for name, value in values if isinstance(value, np.ndarray)}
 
     def fingerprint(self) -> str:
+        """A hash that is equal for equal rows, ids and parts."""
         digest = hashlib.sha256(json.dumps([self.user_ids, self.item_ids]).encode())
         for name, values in self.arrays().items():
             if name != "given_time":  # Nothing is learned from it.

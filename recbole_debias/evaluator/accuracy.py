@@ -26,14 +26,17 @@ class Accuracy(NamedTuple):
 
     @property
     def key(self) -> str:
+        """Its key in a result, such as `recall@20`."""
         return f"{self.name}@{self.k}"
 
     def by_query(self, items: np.ndarray, targets: csr_array) -> np.ndarray:
         """The metric of each list of `items [queries, n]`, shape [queries]."""
         items = np.pad(items[:, : self.k], ((0, 0), (0, max(0, self.k - items.shape[1]))))
-        values = metrics_dict[self.name]({"topk": [self.k], "metric_decimal_place": 0}).metric_info
-        facts = (hits_of(items, targets), np.diff(targets.indptr))
-        return np.asarray(values(*facts[: len(inspect.signature(values).parameters)])[:, -1], float)
+        at_each_length = metrics_dict[self.name]({"topk": [self.k], "metric_decimal_place": 0}).metric_info
+        arguments = [hits_of(items, targets)]
+        if len(inspect.signature(at_each_length).parameters) > 1:  # Some also take each query's number of targets.
+            arguments.append(np.diff(targets.indptr))
+        return np.asarray(at_each_length(*arguments)[:, -1], float)
 
 
 def paired_gap(one: np.ndarray, other: np.ndarray) -> tuple[float, float]:

@@ -13,6 +13,7 @@ def _mean_ratio(above: np.ndarray, below: np.ndarray) -> float:
 
 
 def _list_mean(lists: Lists, k: int, by_item: np.ndarray) -> float:
+    """The mean of `by_item` within each list, and then over the lists."""
     items = lists.items[:, :k]
     return _mean_ratio(by_item[items].sum(1), np.count_nonzero(items, axis=1))
 
@@ -40,6 +41,7 @@ def group_recall(lists: Lists, k: int, members: np.ndarray) -> float:
 
 
 def _disparity(above: np.ndarray, below: np.ndarray) -> float:
+    """The deviation of the groups' rates, as a share of their mean."""
     rates = above[below > 0] / below[below > 0]
     return float(rates.std() / rates.mean()) if rates.any() else 0.0
 

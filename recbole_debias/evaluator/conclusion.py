@@ -12,8 +12,10 @@ _CLEAR_GAP = 1.96  # Standard errors.
 
 
 def conclusion(outcome: Outcome, valid: Scored, references: References) -> list[str]:
+    """The sentences, in the order in which they are shown."""
     lines = []
-    if (hits := np.count_nonzero(valid.by_query)) < LEAST_HITS:
+    hits = np.count_nonzero(valid.by_query)
+    if hits < LEAST_HITS:
         lines.append(
             f"Validation cannot tell anything apart: only {hits} of its lists hold a held-out like. "
             "The choices made on it may be noise."

@@ -74,6 +74,7 @@ def rank(scorers: Sequence[Scorer], held_out: HeldOut, k: int, most_queries: int
 
 
 def rank_queries(scorers: Sequence[Scorer], asked: Queries, held_out: HeldOut, k: int) -> list[Lists]:
+    """Each scorer's lists of length `k` for the `asked` queries of a held-out part."""
     config = held_out.config
     assert asked.targets is not None
     items = np.empty((len(scorers), len(asked), k), np.int32)

@@ -59,6 +59,7 @@ def _stock_values(name: str, collected: DataStruct, held_out: HeldOut, topk: Seq
 
 
 def list_held_out(model: Any, held_out: HeldOut) -> Lists:
+    """A trained model's lists for a held-out part, as long as the longest of `topk`."""
     config = held_out.config
     return rank([scorer_of(model.eval(), config, held_out.training)], held_out, max(config.typed.topk))[0]
 
@@ -79,6 +80,7 @@ class Scored(NamedTuple):
 
 
 def scored(lists: Lists, held_out: HeldOut) -> Scored:
+    """The metrics of `lists`, with each query's accuracy."""
     accuracy = Accuracy.standing_for(held_out.config.typed.valid_metric)
     by_query = accuracy.by_query(lists.items, lists.targets)
     return Scored(report(lists, held_out), by_query, exposure_top_share(lists, accuracy.k))

@@ -17,6 +17,8 @@ from recbole_debias.ranking.final_scores import most_popular
 
 @dataclass
 class Outcome:
+    """All that testing a model has shown."""
+
     config: Config
     rows: Rows
     test: Scored
@@ -28,6 +30,7 @@ class Outcome:
 
     @classmethod
     def of(cls, model: Any, test: HeldOut) -> Self:
+        """Test `model`."""
         config, k = test.config, max(test.config.typed.topk)
         lists = list_held_out(model, test)
         own, undialled, new_users_result = scored(lists, test), None, None

@@ -8,6 +8,8 @@ from recbole_debias.ranking.dial import Setting
 
 @dataclass(frozen=True)
 class Point:
+    """One setting of the dial, and what it gives."""
+
     setting: Setting
     score: float  # On validation.
     cost: float  # Its loss against the most accurate setting plus one standard error, as a share of that one's score.
@@ -17,6 +19,8 @@ class Point:
 
 @dataclass(frozen=True)
 class Curve:
+    """Settings of the dial, from the most accurate to the most even."""
+
     k: int  # The length of the lists that it was measured on.
     points: list[Point]  # The first is the most accurate.
 

@@ -58,4 +58,5 @@ class Dial:
 
 
 def unpriced_dial(setting: Setting, rows: Rows, device: torch.device) -> Dial:
+    """The dial of a setting without its price, which needs no lists to work out."""
     return Dial(setting, torch.from_numpy(setting.offsets(rows)).to(device))

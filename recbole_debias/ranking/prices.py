@@ -7,7 +7,7 @@ from recbole_debias.data.queries import Queries
 from recbole_debias.data.rows import Rows
 from recbole_debias.ranking.dial import Dial, Setting, unpriced_dial
 from recbole_debias.ranking.final_scores import Scorer
-from recbole_debias.ranking.shortlists import Pool
+from recbole_debias.ranking.shortlists import CandidatePool
 
 _MOST_SLOTS = 2**20  # Some 50,000 lists of 20 tell each item's share of the slots well.
 _FIRST_ROUNDS, _LATER_ROUNDS = range(1, 21), range(4, 11)
@@ -15,14 +15,14 @@ _MOST_MISSED = 0.02  # The share of the slots that may go to items which the sho
 _MOST_DEEPENINGS = 5
 
 
-class Market:
+class ExposurePrices:
     """Some users' lists under a setting, for one price after another. Each starts from the last one's exposure."""
 
     def __init__(
         self, scorer: Scorer, setting: Setting, users: Queries, rows: Rows, k: int, device: torch.device
     ) -> None:
         self.unpriced = setting.offsets(rows)
-        self.pool = Pool(scorer, setting, users, k, device)
+        self.pool = CandidatePool(scorer, setting, users, k, device)
         self.pool.deepen(self.unpriced)
         self.exposure = self.slots(self.unpriced)
         self.mean = max(self.exposure.sum(), 1) / np.count_nonzero(rows.popularity)
@@ -55,7 +55,7 @@ def work_out(setting: Setting, scorer: Scorer, users: Queries, rows: Rows, k: in
     """The dial for a model of these rows, with prices from the lists of length `k` of its `users`."""
     if not setting.price:
         return unpriced_dial(setting, rows, device)
-    market = Market(scorer, setting, users.sample(_MOST_SLOTS // k), rows, k, device)
-    market.settle(setting.price / 2)  # Coming from below, as on validation, deepens the shortlists where it counts.
-    offsets, _ = market.settle(setting.price, _FIRST_ROUNDS)
+    prices = ExposurePrices(scorer, setting, users.sample(_MOST_SLOTS // k), rows, k, device)
+    prices.settle(setting.price / 2)  # Coming from below, as on validation, deepens the shortlists where it counts.
+    offsets, _ = prices.settle(setting.price, _FIRST_ROUNDS)
     return Dial(setting, torch.from_numpy(offsets).to(device))

@@ -20,6 +20,8 @@ _PROBES = 128
 
 @dataclass
 class Shortlists:
+    """Some items for each query, in no order that matters."""
+
     items: np.ndarray  # [queries, width]; 0 fills a row that ran out of items.
     scores: np.ndarray  # The model's own, of the same shape.
 
@@ -27,9 +29,11 @@ class Shortlists:
         return type(self)(self.items, setting.on_log_scale(torch.from_numpy(self.scores)).numpy())
 
     def joined(self, other: Self) -> Self:
+        """Each query's items of both."""
         return type(self)(np.hstack([self.items, other.items]), np.hstack([self.scores, other.scores]))
 
     def as_matrix(self, n_items: int) -> csr_array:
+        """Which items each query has, queries × items."""
         starts = np.arange(len(self.items) + 1, dtype=np.int32) * self.items.shape[1]
         entries = np.ones(self.items.size, np.float32), self.items.flatten(), starts
         return csr_array(entries, shape=(len(self.items), n_items))
@@ -54,7 +58,7 @@ def shortlist(
     return found
 
 
-class Pool:
+class CandidatePool:
     """Shortlists on a setting's log scale, which give lists of length `k` under any offsets."""
 
     def __init__(self, scorer: Scorer, setting: Setting, queries: Queries, k: int, device: torch.device) -> None:

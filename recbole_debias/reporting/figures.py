@@ -2,9 +2,10 @@
 
 import io
 import itertools
+import math
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -29,31 +30,33 @@ _MOST_LINES, _MAPPED_ITEMS = 10, 450
 
 
 def png(draw: Callable[[Findings], Figure | None], findings: Findings) -> bytes | None:
+    """The figure that `draw` makes, as the content of a PNG file."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
-        if (figure := draw(findings)) is None:
+        figure = draw(findings)
+        if figure is None:
             return None
-        figure.savefig(image := io.BytesIO(), format="png", dpi=120)
+        image = io.BytesIO()
+        figure.savefig(image, format="png", dpi=120)
     return image.getvalue()
 
 
 def _canvas(panels: int = 1, height: float = 3.4) -> tuple[Figure, list[Any]]:
     columns = min(panels, 4 if panels % 3 else 3)
-    lines = -(-panels // columns)
+    lines = math.ceil(panels / columns)
     figure = Figure((9, height * lines), layout="constrained")
     return figure, [figure.add_subplot(lines, columns, n + 1) for n in range(panels)]
 
 
 def _drawn(findings: Findings) -> Sequence[Method]:
     """As many as there are colours: the best ones, and the baseline."""
-    ranked = sorted(
-        findings.methods,
-        key=lambda one: (
-            findings.baseline not in (one.family, one.name) or bool(one.point),
-            -one.scores(findings.metric).mean(),
-        ),
-    )
-    return [method for method in findings.methods if any(method is one for one in ranked[:_MOST_LINES])]
+
+    def priority(method: Method) -> tuple[bool, float]:
+        is_baseline = findings.baseline in (method.family, method.name) and not method.point
+        return not is_baseline, -method.scores(findings.metric).mean()
+
+    chosen = {method.name for method in sorted(findings.methods, key=priority)[:_MOST_LINES]}
+    return [method for method in findings.methods if method.name in chosen]
 
 
 def _with_legend(figure: Figure) -> Figure:
@@ -67,10 +70,12 @@ def _plain_log(axis: Any) -> None:
 
 
 def _by_popularity(findings: Findings) -> np.ndarray:
+    """The real items, the most popular first."""
     return 1 + np.argsort(-findings.tested_rows.popularity[1:], kind="stable")
 
 
 def long_tail(findings: Findings) -> Figure:
+    """How each part's rows are spread over the items."""
     rows, order = findings.rows, _by_popularity(findings)
     figure, (counts, shares) = _canvas(2)
     for name, part in PARTS.items():
@@ -86,6 +91,7 @@ def long_tail(findings: Findings) -> Figure:
 
 
 def accuracy_and_popularity(findings: Findings) -> Figure:
+    """Each method's accuracy against the mean popularity of its lists."""
     figure, [axes] = _canvas(height=max(3.8, 0.19 * min(len(findings.methods), 40)))
     styles = itertools.cycle(itertools.product("osD^", range(10)))
     for method, (marker, colour) in zip(findings.methods, styles, strict=False):
@@ -105,6 +111,7 @@ def accuracy_and_popularity(findings: Findings) -> Figure:
 
 
 def budget_curves(findings: Findings) -> Figure | None:
+    """The dial's trade between accuracy and concentration, on validation."""
     dialled = [method for method in _drawn(findings) if method.results[0].get("dial")]
     if not dialled:
         return None
@@ -118,6 +125,7 @@ def budget_curves(findings: Findings) -> Figure | None:
 
 
 def popularity_groups(findings: Findings) -> Figure:
+    """Recall and exposure within each fifth of the items."""
     order = _by_popularity(findings)
     groups = [np.isin(np.arange(len(order) + 1), items) for items in np.array_split(order, 5)]
 
@@ -140,6 +148,7 @@ def popularity_groups(findings: Findings) -> Figure:
 
 
 def overlap_with_popular(findings: Findings) -> Figure:
+    """The overlap of the lists with the bestsellers, by list length."""
     figure, [axes] = _canvas()
     for method in _drawn(findings):
         lengths = np.unique(np.linspace(1, method.lists.items.shape[1], 6).round().astype(int))
@@ -152,6 +161,7 @@ def overlap_with_popular(findings: Findings) -> Figure:
 
 
 def causes_map(findings: Findings) -> Figure | None:
+    """A t-SNE map of the item vectors of each cause."""
     mapped = [(method.name, method.causes) for method in findings.methods if method.causes is not None]
     order = _by_popularity(findings)[: np.count_nonzero(findings.tested_rows.popularity)]
     if not mapped or len(order) < 10:
@@ -160,7 +170,7 @@ def causes_map(findings: Findings) -> Figure | None:
 
     places = np.unique(np.linspace(0, len(order) - 1, _MAPPED_ITEMS).astype(int))
     third = places * 3 // len(order)
-    figure, panels = _canvas(2 * len(mapped), 3.6 / len(mapped) ** 0.5)
+    figure, panels = _canvas(2 * len(mapped), height=3.6 / len(mapped) ** 0.5)
     for axes, ((name, causes), cause) in zip(panels, itertools.product(mapped, range(2)), strict=True):
         embedder = TSNE(perplexity=min(30, len(places) / 4), max_iter=500, init="random", random_state=0)
         points = embedder.fit_transform(causes[order[places], cause])
@@ -171,6 +181,7 @@ def causes_map(findings: Findings) -> Figure | None:
 
 
 def learning_curves(findings: Findings) -> Figure:
+    """The validation score by epoch."""
     figure, [axes] = _canvas()
     for method in _drawn(findings):
         curve = pd.DataFrame(method.results[0]["history"]).dropna(subset="valid")
@@ -180,7 +191,8 @@ def learning_curves(findings: Findings) -> Figure:
     return _with_legend(figure)
 
 
-def sweeps(findings: Findings) -> Figure | None:
+def _swept_points(findings: Findings) -> pd.DataFrame:
+    """A row for each setting that was varied in each trial or method, with the score that it had."""
     if findings.kind == "search":
         scored = findings.summary.dropna(subset="valid_score")
         lines = [
@@ -194,10 +206,15 @@ def sweeps(findings: Findings) -> Figure | None:
             for one in findings.methods
             for key, value in one.point.items()
         ]
-    if not lines:
+    return pd.DataFrame(lines, columns=["key", "line", "value", "score"])
+
+
+def sweeps(findings: Findings) -> Figure | None:
+    """The score against each setting that was varied."""
+    table = _swept_points(findings)
+    if table.empty:
         return None
-    table = pd.DataFrame(lines, columns=["key", "line", "value", "score"])
-    figure, panels = _canvas(table["key"].nunique(), 2.9)
+    figure, panels = _canvas(table["key"].nunique(), height=2.9)
     for axes, (key, points) in zip(panels, table.groupby("key", sort=False), strict=True):
         is_number = all(isinstance(value, int | float) and not isinstance(value, bool) for value in points["value"])
         for label, line in points.groupby("line", sort=False):
@@ -216,43 +233,52 @@ def sweeps(findings: Findings) -> Figure | None:
     return figure
 
 
-# File name, drawing, heading and how to read it, in the order of the page.
+class Entry(NamedTuple):
+    """A figure's place on the page."""
+
+    name: str  # Of its file.
+    draw: Callable[[Findings], Figure | None]
+    heading: str
+    caption: str
+
+
+# In the order of the page.
 FIGURES = [
-    (
+    Entry(
         "accuracy-popularity",
         accuracy_and_popularity,
         "Accuracy against popularity",
         "Up is more accurate; left recommends less popular items.",
     ),
-    (
+    Entry(
         "dial",
         budget_curves,
         "What the dial can buy",
         "The first seed of each method. A larger accuracy_budget moves left, with no training.",
     ),
-    (
+    Entry(
         "popularity-groups",
         popularity_groups,
         "Recall and exposure by popularity",
         "An even share would be 20% for each fifth.",
     ),
-    (
+    Entry(
         "iou",
         overlap_with_popular,
         "Overlap with the most popular items",
         "1 means that everyone gets the most popular items that they do not have yet.",
     ),
-    (
+    Entry(
         "causes",
         causes_map,
         "Item vectors by cause (t-SNE)",
         "Items by thirds of popularity. With separated causes, they mix in real interest and layer in interference.",
     ),
-    (
+    Entry(
         "learning-curves",
         learning_curves,
         "Learning curves",
         "The first seed of each method. The best epoch is the one tested.",
     ),
-    ("sweeps", sweeps, "Sweeps", "The score against each setting that was varied."),
+    Entry("sweeps", sweeps, "Sweeps", "The score against each setting that was varied."),
 ]

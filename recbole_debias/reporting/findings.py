@@ -46,11 +46,14 @@ class Method:
         return np.mean([measure(lists, *arguments) for lists in self.lists_by_seed], axis=0)
 
     def scores(self, key: str) -> np.ndarray:
+        """A test metric, for each seed."""
         return np.array([result["test_result"][key] for result in self.results])
 
 
 @dataclass
 class Findings:
+    """All that one report shows."""
+
     kind: str  # run, comparison or search
     summary: pd.DataFrame  # A row for each run or trial.
     methods: list[Method] = field(default_factory=list)
@@ -68,11 +71,13 @@ class Findings:
 
     @property
     def k(self) -> int:
+        """The list length of the headline metric."""
         return int(self.metric.partition("@")[2])
 
     def add(
         self, folder: Path, name: str | None = None, family: str = "", point: dict[str, Any] | None = None
     ) -> dict[str, Any]:
+        """Take in a finished run, and return its columns of the summary. A method's seeds come one after another."""
         run = Run(folder)
         result, lists = run.result, run.lists()
         accuracy = Accuracy.standing_for(result["valid_metric"])
@@ -109,20 +114,19 @@ def kind_of(folder: Path) -> str:
 
 
 def gather(folder: Path) -> Findings:
+    """Read the run, the comparison or the search in `folder`."""
     if kind_of(folder) == "run":
         findings = Findings("run", pd.DataFrame())
         findings.summary = pd.DataFrame([findings.add(folder)])
         return findings
     state = StudyFolder(folder).read()
-    return (_comparison if state["kind"] == "comparison" else _search)(folder, state)
+    return _comparison(folder, state) if state["kind"] == "comparison" else _search(folder, state)
 
 
 def _comparison(folder: Path, state: dict[str, Any]) -> Findings:
-    findings, ended, table = (
-        Findings("comparison", pd.DataFrame(), baseline=state.get("baseline")),
-        {entry["folder"]: entry for entry in state["entries"]},
-        [],
-    )
+    findings = Findings("comparison", pd.DataFrame(), baseline=state.get("baseline"))
+    ended = {entry["folder"]: entry for entry in state["entries"]}
+    table = []
     for place, run in state["plan"]["list of runs"].items():
         entry = ended.get(place, {"status": "not run", "error": None})
         line = {
@@ -134,7 +138,7 @@ def _comparison(folder: Path, state: dict[str, Any]) -> Findings:
             line |= findings.add(folder / place, run["name"], run["family"], run["point"])
         table.append(line | {"folder": place, "error": entry["error"]})
     findings.summary = pd.DataFrame(table)
-    findings.summary["error"] = findings.summary.pop("error")
+    findings.summary["error"] = findings.summary.pop("error")  # It becomes the last column.
     return findings
 
 

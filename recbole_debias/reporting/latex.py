@@ -69,4 +69,5 @@ def _escape(text: str) -> str:
 
 
 def to_latex(table: pd.DataFrame) -> str:
+    """A `tabular` of a table whose cells are text."""
     return str(table.style.hide().format(_escape).format_index(_escape, axis=1).to_latex(hrules=True))

@@ -41,7 +41,7 @@ def report_outputs(kind: str, output: Path, page: str = PAGE) -> dict[Path, Reco
             return any(recognises(_is_page, one) for one in output.glob("*.html"))
         return _checksum(path.read_bytes()) in checksums.get(path.relative_to(output).as_posix(), [])
 
-    figures = ["long-tail", *(figure[0] for figure in FIGURES)]
+    figures = ["long-tail", *(figure.name for figure in FIGURES)]
     tables = ["split", "results", "references", "history_length", "target_popularity"]
     outputs: dict[Path, Recogniser] = {output / page: _is_page, output / _CHECKSUMS: json_with("checksums")}
     if kind != "run":

@@ -12,6 +12,8 @@ LEVEL = 0.05
 
 
 class Difference(NamedTuple):
+    """How a method stands against its baseline."""
+
     baseline: str
     gain: float  # As a share of the baseline's score.
     p: float  # Corrected for all the comparisons of the report.
@@ -27,6 +29,7 @@ def paired_p(one: np.ndarray, other: np.ndarray) -> float:
 
 
 def holm(p_values: Sequence[float]) -> np.ndarray:
+    """The p-values after Holm's correction for multiple comparisons, in the given order."""
     order, adjusted = np.argsort(p_values), np.empty(len(p_values))
     adjusted[order] = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(p_values), 0, -1))
     return adjusted.clip(max=1)
@@ -41,13 +44,21 @@ def _baseline_of(method: Method, findings: Findings) -> Method | None:
     return baseline if pairs else None
 
 
+def _gain(own: np.ndarray, baseline: np.ndarray) -> float:
+    if baseline.any():
+        return float(own.mean() / baseline.mean() - 1)
+    return np.inf if own.any() else 0.0
+
+
 def differences(findings: Findings) -> dict[str, Difference]:
-    """Each user's score is first averaged over the seeds, so p speaks of users, not of the luck of training."""
+    """Each method's gain over its baseline, by the method's name.
+
+    A user's score is first averaged over the seeds, so the p-value covers variation between users, not between seeds.
+    """
     found = {}
     for method in findings.methods:
         if baseline := _baseline_of(method, findings):
             own, other = (np.mean(one.by_user, 0) for one in (method, baseline))
-            gain = own.mean() / other.mean() - 1 if other.any() else np.inf if own.any() else 0
-            found[method.name] = Difference(baseline.name, gain, paired_p(own, other))
+            found[method.name] = Difference(baseline.name, _gain(own, other), paired_p(own, other))
     adjusted = holm([difference.p for difference in found.values()])
     return {name: difference._replace(p=p) for (name, difference), p in zip(found.items(), adjusted, strict=True)}

@@ -1,6 +1,7 @@
 """The report's tables, and their files."""
 
 import io
+import math
 import re
 
 import numpy as np
@@ -15,6 +16,7 @@ from recbole_debias.serving.writing import as_spreadsheet_text, write_delimited
 
 
 def split_table(findings: Findings) -> pd.DataFrame:
+    """The size and the entropy of each part."""
     parts = findings.rows.summary()
     return pd.DataFrame(
         {"part": name, "rows": f"{part['rows']:,}", "entropy (nats)": f"{part['entropy']:.3f}"}
@@ -22,12 +24,36 @@ def split_table(findings: Findings) -> pd.DataFrame:
     )
 
 
+def _format_for(values: np.ndarray) -> str:
+    return ",.1f" if values.mean() > 1 else ".4f"
+
+
+def _mean(values: np.ndarray) -> str:
+    return format(values.mean(), _format_for(values))
+
+
 def _mean_and_spread(values: np.ndarray) -> str:
-    form = ",.1f" if values.mean() > 1 else ".4f"
-    return f"{values.mean():{form}}" + (f" ± {values.std(ddof=1):{form}}" if len(values) > 1 else "")
+    if len(values) < 2:
+        return _mean(values)
+    return f"{_mean(values)} ± {values.std(ddof=1):{_format_for(values)}}"
+
+
+def _p_value(p: float) -> str:
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def _is_missing(value: object) -> bool:
+    return isinstance(value, float) and math.isnan(value)
+
+
+def _cell(value: object) -> str:
+    if _is_missing(value):
+        return ""
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def result_table(findings: Findings, differences: dict[str, Difference]) -> pd.DataFrame:
+    """Each method's test metrics at the headline's list length, the most accurate first."""
     keys = [key for key in findings.methods[0].results[0]["test_result"] if key.endswith(f"@{findings.k}")]
     table = []
     for method in sorted(findings.methods, key=lambda method: -method.scores(findings.metric).mean()):
@@ -39,10 +65,8 @@ def result_table(findings: Findings, differences: dict[str, Difference]) -> pd.D
         if differences:
             found = differences.get(method.name)
             line[f"against {findings.baseline}"] = f"{found.gain:+.1%}" if found else ""
-            line["p"] = ("< 0.001" if found.p < 0.001 else f"{found.p:.3f}") if found else ""
-        line |= {
-            key: _mean_and_spread(method.scores(key).mean(keepdims=True)) for key in keys if key != findings.metric
-        }
+            line["p"] = _p_value(found.p) if found else ""
+        line |= {key: _mean(method.scores(key)) for key in keys if key != findings.metric}
         table.append(line | {"seconds": f"{np.mean([result['seconds']['total'] for result in method.results]):,.0f}"})
     return pd.DataFrame(table)
 
@@ -55,20 +79,17 @@ def reference_table(findings: Findings) -> dict[str, pd.DataFrame]:
             results[f"{method.name} without the dial"] = [run["dial"]["test_result_without"] for run in method.results]
     table = [
         {"lists": name}
-        | {
-            key: _mean_and_spread(np.array([run[key] for run in runs]).mean(keepdims=True))
-            for key in runs[0]
-            if key.endswith(f"@{findings.k}")
-        }
+        | {key: _mean(np.array([run[key] for run in runs])) for key in runs[0] if key.endswith(f"@{findings.k}")}
         for name, runs in results.items()
     ]
     return {"references": pd.DataFrame(table)} if table else {}
 
 
 def trial_table(findings: Findings) -> pd.DataFrame:
+    """The trials of a search, the winner first."""
     columns = ["trial", *findings.searched, "valid_score", "epochs", "status"]
     table = findings.summary.sort_values(["winner", "valid_score"], ascending=False)[list(dict.fromkeys(columns))]
-    return table.map(lambda value: "" if value != value else f"{value:.4g}" if isinstance(value, float) else str(value))
+    return table.map(_cell)
 
 
 def group_tables(findings: Findings) -> dict[str, pd.DataFrame]:
@@ -98,7 +119,8 @@ def sample_users(findings: Findings, count: int = 3, length: int = 10) -> list[d
         }
 
     samples: list[dict[str, object]] = []
-    for user in np.random.default_rng(0).choice(users := np.unique(first.users), min(count, len(users)), replace=False):
+    users = np.unique(first.users)
+    for user in np.random.default_rng(0).choice(users, min(count, len(users)), replace=False):
         history = rows.item[rows.likes(Part.TRAIN) & (rows.user == user)]
         columns = {f"History ({len(history)} items)": [describe(item) for item in history[:length]]}
         for method in findings.methods:
@@ -110,13 +132,15 @@ def sample_users(findings: Findings, count: int = 3, length: int = 10) -> list[d
 
 
 def as_csv(table: pd.DataFrame) -> bytes:
+    """CSV in which no cell can be taken for a spreadsheet's formula."""
     texts = (
         table.select_dtypes(object)
-        .map(lambda value: None if value is None or value != value else str(value))
+        .map(lambda value: None if value is None or _is_missing(value) else str(value))
         .astype("string")
     )
     safe, _ = as_spreadsheet_text(pa.Table.from_pandas(table.assign(**texts), preserve_index=False))
-    write_delimited(file := io.BytesIO(), [safe], ",")
+    file = io.BytesIO()
+    write_delimited(file, [safe], ",")
     return file.getvalue()
 
 

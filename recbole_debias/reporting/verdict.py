@@ -8,6 +8,7 @@ from recbole_debias.reporting.statistics import LEVEL, Difference, paired_p
 
 
 def verdict(findings: Findings, differences: dict[str, Difference]) -> list[str]:
+    """The sentences that open the page."""
     summary, lines = findings.summary, []
     if findings.methods:
         lines += _about_the_runs(findings, differences)
@@ -19,46 +20,66 @@ def verdict(findings: Findings, differences: dict[str, Difference]) -> list[str]
 
 
 def _about_the_runs(findings: Findings, differences: dict[str, Difference]) -> list[str]:
-    metric = findings.metric
-    best = max(findings.methods, key=lambda method: method.scores(metric).mean())
-    score, lists = f"test {metric} of {best.scores(metric).mean():.4f}", best.lists
+    best = max(findings.methods, key=lambda method: method.scores(findings.metric).mean())
+    lines = [
+        *_headline(findings, best),
+        *_on_the_runner_up(findings, best),
+        *_against_the_baseline(findings, differences),
+        _on_popularity(findings, best),
+    ]
+    if findings.kind == "run":
+        return [*lines, "One run cannot show that debiasing helps: compare it with Vanilla and PopNeg."]
+    return _beside_references(findings, best, lines) + _on_the_terms(findings)
+
+
+def _headline(findings: Findings, best: Method) -> list[str]:
+    score = f"test {findings.metric} of {best.scores(findings.metric).mean():.4f}"
     if findings.kind == "search":
         winner = findings.summary[findings.summary["winner"]].iloc[0]
         point = ", ".join(
             f"{key} = {winner[key]:.4g}" if isinstance(winner[key], float) else f"{key} = {winner[key]}"
             for key in findings.searched
         )
-        lines = [
-            f"The best of {len(findings.summary)} trials on validation has {point}. Tested once, it has a {score}."
-        ]
-    elif findings.kind == "run" and "conclusion" in best.results[0]:
-        lines = list(best.results[0]["conclusion"])
-    else:
-        lines = [f"{best.name} {'is the most accurate, with' if len(findings.methods) > 1 else 'has'} a {score}."]
-    others = [one for one in findings.methods if one is not best and np.array_equal(one.lists.users, lists.users)]
-    if others:
-        second = max(others, key=lambda method: method.scores(metric).mean())
-        if paired_p(np.mean(best.by_user, 0), np.mean(second.by_user, 0)) * len(others) >= LEVEL:
-            lines.append(f"{second.name} is not clearly behind it, at {second.scores(metric).mean():.4f}.")
+        return [f"The best of {len(findings.summary)} trials on validation has {point}. Tested once, it has a {score}."]
+    if findings.kind == "run" and "conclusion" in best.results[0]:
+        return list(best.results[0]["conclusion"])
+    if len(findings.methods) > 1:
+        return [f"{best.name} is the most accurate, with a {score}."]
+    return [f"{best.name} has a {score}."]
+
+
+def _on_the_runner_up(findings: Findings, best: Method) -> list[str]:
+    others = [one for one in findings.methods if one is not best and np.array_equal(one.lists.users, best.lists.users)]
+    if not others:
+        return []
+    second = max(others, key=lambda method: method.scores(findings.metric).mean())
+    corrected_p = paired_p(np.mean(best.by_user, 0), np.mean(second.by_user, 0)) * len(others)
+    if corrected_p < LEVEL:
+        return []
+    return [f"{second.name} is not clearly behind it, at {second.scores(findings.metric).mean():.4f}."]
+
+
+def _against_the_baseline(findings: Findings, differences: dict[str, Difference]) -> list[str]:
     groups: dict[str, list[str]] = {}
     backbones = {method.name: method.backbone for method in findings.methods}
     for name, found in differences.items():
-        outcome = (
-            "Not clearly different from" if found.p >= LEVEL else "Better than" if found.gain > 0 else "Worse than"
-        )
+        if found.p >= LEVEL:
+            outcome = "Not clearly different from"
+        else:
+            outcome = "Better than" if found.gain > 0 else "Worse than"
         own, other = backbones[name], backbones[found.baseline]
         baseline = f"{found.baseline}, on another backbone" if own and other and own != other else findings.baseline
         groups.setdefault(f"{outcome} {baseline}", []).append(f"{name} {found.gain:+.1%}")
-    lines += [f"{outcome}: {', '.join(names)}." for outcome, names in sorted(groups.items())]
-    wanted = lists.popularity[lists.targets.indices].mean()
+    return [f"{outcome}: {', '.join(names)}." for outcome, names in sorted(groups.items())]
+
+
+def _on_popularity(findings: Findings, best: Method) -> str:
+    wanted = best.lists.popularity[best.lists.targets.indices].mean()
     shown = best.mean_over_seeds(bias.average_popularity, findings.k)
-    lines.append(
+    return (
         f"The items that {best.name} recommends have {shown:,.0f} training rows on average; "
         f"those that its users liked in the test part have {wanted:,.0f}."
     )
-    if findings.kind == "run":
-        return [*lines, "One run cannot show that debiasing helps: compare it with Vanilla and PopNeg."]
-    return _beside_references(findings, best, lines) + _on_the_terms(findings)
 
 
 def _beside_references(findings: Findings, best: Method, lines: list[str]) -> list[str]:
@@ -75,6 +96,7 @@ def _beside_references(findings: Findings, best: Method, lines: list[str]) -> li
 
 
 def _on_the_terms(findings: Findings) -> list[str]:
+    """What a reader must know to compare the figures: the dial, the item prior and users who were left out."""
     result, lines = findings.methods[0].results[0], []
     if dial := result.get("dial"):
         lines.append(

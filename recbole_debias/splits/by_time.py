@@ -23,6 +23,7 @@ class TimeSplit(Split):
     """Takes the shares of training, validation and test, or the two times at which the last two begin."""
 
     suits_sequences = True
+    _description = "TS"  # Until the cuts are known.
 
     def check(self) -> None:
         if not self._has_given_cuts():

@@ -21,11 +21,11 @@ class MacrSplit(Split):
         rank = np.empty(len(item), np.int64)
         rank[shuffled] = rank_within(item[shuffled], np.zeros(len(item)) if time is None else -time[shuffled])
         count = np.bincount(item)[item]
-        spare = rank < np.minimum(np.floor(cap * count), count - 1)
-        if quota is None:
-            totals = np.cumsum(np.bincount(rank[spare], minlength=1))
+        is_spare = rank < np.minimum(np.floor(cap * count), count - 1)
+        if quota is None:  # Then it is the one that comes nearest to the shares.
+            totals = np.cumsum(np.bincount(rank[is_spare], minlength=1))
             quota = 1 + int(np.abs(totals - len(item) * sum(shares[1:]) / sum(shares)).argmin())
-        held_out = shuffled[(spare & (rank < quota))[shuffled]]
+        held_out = shuffled[(is_spare & (rank < quota))[shuffled]]
         held_out = held_out[np.argsort(item[held_out], kind="stable")]
         # Walking through the items at a steady rate gives each one its share of validation rows, to within one.
         steps = np.floor(np.arange(len(held_out) + 1) * shares[1] / sum(shares[1:]) + 1e-6)

@@ -21,6 +21,7 @@ def ticks_a_second(times: np.ndarray) -> int | None:
 
 
 def time_as_text(time: float, ticks: int | None) -> str:
+    """A date where the time is one, and otherwise the number. `ticks` is what `ticks_a_second` gave."""
     if ticks is None or not 0 <= time / ticks < 9e9:
         return f"{time:.15g}"
     return f"{pd.Timestamp(time / ticks, unit='s'):%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
@@ -68,9 +69,13 @@ def pairs_by_period(
     is_dated = ~np.isnan(time)
     table = events[["user", "item"]].take(order[starts]).reset_index(drop=True)
 
-    latest, rating_row = np.full((len(starts), len(PARTS)), np.nan), starts.copy()
-    part, was_liked = np.full(len(starts), Part.EXCLUDED, np.int8), np.zeros(len(starts), bool)
-    user, is_sampled = codes(table, "user"), np.ones(len(starts), bool)
+    # Each of these has an entry for each pair.
+    user = codes(table, "user")
+    latest = np.full((len(starts), len(PARTS)), np.nan)
+    part = np.full(len(starts), Part.EXCLUDED, np.int8)
+    rating_row = starts.copy()  # The event whose rating the pair keeps.
+    was_liked = np.zeros(len(starts), bool)  # At the end of any period so far.
+    is_sampled = np.ones(len(starts), bool)
     for period, end in zip(PARTS.values(), [*cuts, None], strict=True):
         deciding, has_events = timelines.deciding(None if end is None else time < end)
         is_liked = liked[deciding] & has_events & is_sampled
@@ -83,6 +88,7 @@ def pairs_by_period(
         part[begins], rating_row[begins] = period, deciding[begins]
         was_liked |= is_liked
 
+    # A pair stays if it ever stood as a like, or if it never was one and speaks against its item.
     kept = np.isfinite(latest).any(1) | (~was_liked & timelines.says_something(deciding))
     first_like = np.minimum.reduceat(np.where(liked & is_dated, np.arange(len(time)), len(time)), starts)
     begun = order[np.where(was_liked & (first_like < len(time)), first_like, starts)]

@@ -10,6 +10,7 @@ _STRENGTH = np.array([min(verdict, Verdict.LIKE) for verdict in Verdict], np.int
 
 
 def codes(frame: pd.DataFrame, name: str) -> np.ndarray:
+    """The numbers of a categorical column's values."""
     return frame[name].cat.codes.to_numpy()
 
 
@@ -19,6 +20,7 @@ def pair_numbers(frame: pd.DataFrame) -> np.ndarray:
 
 
 def is_like(verdicts: np.ndarray) -> np.ndarray:
+    """For each verdict, does it count for its item."""
     return (verdicts >= Verdict.VIEW) & (verdicts <= Verdict.PURCHASE)
 
 

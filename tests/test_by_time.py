@@ -177,3 +177,16 @@ def test_users_with_no_history_are_counted_and_scored_apart():
     assert "2 user(s) of the test part had no history" in apart["conclusion"][-1]
     included = recbole_debias.evaluate(apart["output"], eval_args={"new_users": "included"})
     assert included["recall@1"] == pytest.approx(2 / 3, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+def test_excels_serial_days_are_found_and_order_the_events(name):
+    """Excel counts days from 1900, so the first of January 2024 is 45292. They stay numbers, and so are the cuts."""
+    orders = shop(users=100, orders=1500)
+    exported = orders.assign(sold_on=45292 + (orders["timestamp"] - START) / DAY).drop(columns="timestamp")
+    (exported.to_csv if name == "a.csv" else exported.to_excel)(name, index=False)
+    rows = rows_of(name, eval_args={"split": {"TS": [45352, 45372]}})
+    by_dates = rows_of(orders, eval_args={"split": {"TS": ["2024-03-01", "2024-03-21"]}})
+    assert np.array_equal(rows.part, by_dates.part)
+    assert "validation from 45352, test from 45372" in rows.method
+    assert rows_of(exported.rename(columns={"sold_on": "postcode"})).time is None

@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from helpers import QUICK, ROOT, build, rows_of
 
 import recbole_debias
 from recbole_debias import InputError, registry
 from recbole_debias.config import Config
 from recbole_debias.sampler import NegativeSampler
+from recbole_debias.sampler.distributions import Uniform
 from recbole_debias.splits import Split
 
 PAGE = (ROOT / "docs" / "extending-parts.md").read_text("utf-8")
@@ -90,6 +92,20 @@ def test_a_sampler_must_give_each_item_a_weight(clicks, weights):
     registry.samplers.register(type("Broken", (NegativeSampler,), {"weights": lambda self: weights(self.counts)}))
     with pytest.raises(InputError, match="The sampler Broken must give 121 weights"):
         build("Vanilla", clicks, train_neg_sample_args={"distribution": "Broken"})
+
+
+def test_a_sampler_may_draw_by_itself_but_only_items(clicks):
+    def first_batch(item):
+        class Always(Uniform):
+            def sample(self, count, margin_scale, device):
+                return torch.full((self.train.nnz, count), item, device=device)
+
+        registry.samplers.register(Always)
+        return next(iter(build("Vanilla", clicks, train_neg_sample_args={"distribution": "Always"})[1]))
+
+    assert (first_batch(120)["neg_item_id"] == 120).all()
+    with pytest.raises(InputError, match="The sampler Always must give a tensor of items"):
+        first_batch(121)
 
 
 @pytest.mark.parametrize("model", ["Vanilla", "BPR"])

@@ -63,7 +63,7 @@ class PairBatches(Batches):
 
     def __init__(self, config: Config, dataset: Dataset, sampler: NegativeSampler) -> None:
         rows, args = dataset.rows, sampler.settings
-        self.sampler = sampler
+        self.sampler, self._has_drawn = sampler, False
         self.draws = args.sample_num * (args.candidate_num if args.dynamic else 1)
         require_memory(rows.train.nnz * self.draws * 4, "An epoch's negatives", "Lower sample_num.")
         user = np.repeat(np.arange(rows.shape[0], dtype=np.int32), rows.activity)
@@ -78,6 +78,9 @@ class PairBatches(Batches):
 
     def __iter__(self) -> Iterator[Interaction]:
         negatives = self.sampler.sample(self.draws, self.margin_scale, self.config.device)
+        if not self._has_drawn:  # Once is enough to catch a mistake, and a pass over all negatives takes time.
+            self.sampler.check_draw(negatives, self.draws)
+            self._has_drawn = True
         user, item = self.dataset.uid_field, self.dataset.iid_field
         table = {user: self.users, item: self.items, NEG_PREFIX + item: negatives}
 

@@ -38,6 +38,13 @@ class NegativeSampler:
         seed = int(torch.randint(2**62, ()))
         return draw(self.sampling_table(margin_scale), self.train, self.train, count, seed, device)
 
+    def check_draw(self, negatives: torch.Tensor, count: int) -> None:
+        """Refuse what an overridden `sample` gave if it is of no use: compiled losses do not check their indices."""
+        shape = (self.train.nnz, count)
+        is_table = isinstance(negatives, torch.Tensor) and negatives.shape == shape
+        if not (is_table and negatives.min() >= 0 and negatives.max() < len(self.counts)):
+            raise InputError(f"The sampler {self.settings.distribution} must give a tensor of items, of shape {shape}.")
+
     def _checked_weights(self) -> np.ndarray:
         """The compiled draw trusts its table, so a bad weight must not reach it."""
         weights = np.asarray(self.weights(), float)

@@ -1,6 +1,8 @@
 """The split, the sampler and the metrics of docs/extending-parts.md, which the package knows nothing of."""
 
+import json
 import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +45,19 @@ def registered(parts_file):
     registry.samplers.admit("parts.py:LogPopularity")
     registry.metrics.admit("parts.py:Novelty")
     registry.metrics.admit("parts.py:Misses")
+
+
+def test_the_pages_commands_run(command, clicks):
+    clicks.to_csv("clicks.csv", index=False)
+    for line in "".join(blocks("sh")).replace("\\\n", "").splitlines():
+        words = shlex.split(line)[1:]
+        quickly = ["--epochs=1", "--threads=1", "--references=false"] if words[0] == "run" else []
+        status, printed, errors = command(*words, *quickly)
+        assert status == 0, f"{line}\n{errors}"
+        forget_outsiders()  # As if each command were a process of its own.
+    assert "novelty" in printed
+    result = json.loads(Path("mine/result.json").read_text())
+    assert (result["split_method"], result["valid_metric"].lower()) == ("AtRandom [0.8, 0.1, 0.1]", "misses@20")
 
 
 def test_an_outside_split_gives_the_parts_and_follows_the_seed(registered, clicks):

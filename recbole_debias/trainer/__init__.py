@@ -1,4 +1,4 @@
-"""RecBole's trainer on the fast path, and the run folder."""
+"""Training: a trainer for our models and one for RecBole's, the optimiser, and the folders that keep their work."""
 
 from recbole_debias.trainer.trainer import Trainer, build_trainer
 

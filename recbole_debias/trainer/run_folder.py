@@ -62,7 +62,10 @@ _is_result_file = json_with("format_version", "scores_of", "test_result")
 
 
 class RunFolder:
-    """With `overwrite`, a new run may replace files that no run wrote. It never replaces another run."""
+    """The files of one run: its settings, rows, models, checkpoints and result.
+
+    With `overwrite`, a new run may replace files that no run wrote. It never replaces another run.
+    """
 
     def __init__(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         self.path, self.overwrite = expanded(path), overwrite
@@ -72,7 +75,7 @@ class RunFolder:
     @classmethod
     def of(cls, config: Config, overwrite: bool = False) -> Self:
         """The folder that the settings ask for; refused at once if training there would lose something."""
-        path = config["output"] or new_folder(config["checkpoint_dir"], f"{config['model']}-{config['dataset']}")
+        path = config.typed.output or new_folder(config.typed.checkpoint_dir, f"{config.model}-{config.source.name}")
         folder = cls(path, overwrite)
         folder._check_free(config)
         return folder
@@ -100,13 +103,14 @@ class RunFolder:
             raise InputError(f"{self.path} holds a search or a comparison. Choose another --output.")
         if recognises(_is_result_file, self.result_file):
             raise InputError(f"{self.path} holds a finished run, which is never overwritten. Choose another --output.")
-        if config["resume"]:
+        if config.typed.resume:
             self.check_resumable()
         elif self._has_progress():
             raise InputError(f"{self.path} holds an unfinished run. Add --resume, or choose another --output.")
         check_replaceable(self.outputs(), self.overwrite)
 
     def check_resumable(self) -> None:
+        """Refuse a folder that holds no readable run."""
         if not self.run_file.exists():
             raise InputError(f"{self.path} holds no run to resume. Check --output, or leave out --resume to begin one.")
         self.record()
@@ -119,9 +123,11 @@ class RunFolder:
         return any(path.exists() and recognises(outputs[path], path) for path in self._learned_files())
 
     def weights(self, stage: Stage) -> Path:
+        """The file of a stage's finished model."""
         return self.path / f"{stage}.safetensors"
 
     def checkpoint(self, stage: Stage) -> Path:
+        """The file from which a stage's training resumes."""
         return self.path / f"{stage}-checkpoint.safetensors"
 
     def begin(self, config: Config, rows: Rows) -> None:
@@ -138,16 +144,20 @@ class RunFolder:
             path.unlink(missing_ok=True)
         if self.log_file.exists():
             self.log_file.write_bytes(b"")
-        write_tensors(
-            self.path / "rows.safetensors", {k: torch.tensor(v) for k, v in rows.arrays().items()}, rows.method
-        )
-        write_json(
-            self.path / "ids.json", {"user_ids": rows.user_ids, "item_ids": rows.item_ids, "titles": rows.titles}
-        )
-        record = {"format_version": FORMAT_VERSION, "written_by": recbole_debias.__version__, "model": config["model"]}
-        record |= {"dataset": config.dataset, "refit": config["refit"], "fingerprint": rows.fingerprint()}
+        self._write_rows(rows)
+        self._write_record(config, rows)
+
+    def _write_rows(self, rows: Rows) -> None:
+        columns = {name: torch.tensor(values) for name, values in rows.arrays().items()}
+        write_tensors(self.path / "rows.safetensors", columns, rows.method)
+        ids = {"user_ids": rows.user_ids, "item_ids": rows.item_ids, "titles": rows.titles}
+        write_json(self.path / "ids.json", ids)
+
+    def _write_record(self, config: Config, rows: Rows) -> None:
+        record = {"format_version": FORMAT_VERSION, "written_by": recbole_debias.__version__, "model": config.model}
+        record |= {"dataset": config.dataset, "refit": config.typed.refit, "fingerprint": rows.fingerprint()}
         record["identity"] = _digest(
-            {"model": config["model"], "rows": record["fingerprint"], "settings": lasting(config.settings)}
+            {"model": config.model, "rows": record["fingerprint"], "settings": lasting(config.settings)}
         )
         record["settings"] = config.settings
         write_json(self.run_file, record | {"checksum": _digest(record)})
@@ -179,7 +189,7 @@ class RunFolder:
 
     def _check_unchanged(self, config: Config, rows: Rows) -> None:
         record = self.record()
-        then, now = {"model": record["model"], **record["settings"]}, {"model": config["model"], **config.settings}
+        then, now = {"model": record["model"], **record["settings"]}, {"model": config.model, **config.settings}
         for key in lasting(then):
             if then[key] != now.get(key):
                 raise InputError(f"Cannot resume {self.path}: '{key}' was {then[key]!r} and is now {now.get(key)!r}.")
@@ -187,6 +197,7 @@ class RunFolder:
             raise InputError(f"Cannot resume {self.path}: the data has changed since the run began.")
 
     def record(self) -> dict[str, Any]:
+        """What `run.json` holds, checked, and with the settings of an earlier format brought up to date."""
         if not self.run_file.is_file():
             raise InputError(f"{self.path} is not a run folder, or is damaged: it has no {self.run_file.name}.")
         record = read_versioned(self.run_file, FORMAT_VERSION, ["model", "dataset", "refit", "fingerprint", "settings"])
@@ -198,6 +209,7 @@ class RunFolder:
         return record | {"settings": upgraded_settings(record["settings"], record["format_version"])}
 
     def result(self) -> dict[str, Any]:
+        """What `result.json` holds."""
         self._check_finished(self.result_file)
         result = read_versioned(self.result_file, FORMAT_VERSION, ["test_result"])
         if result.get("identity") != self.record().get("identity"):
@@ -211,6 +223,7 @@ class RunFolder:
         return kept | {key: record[key] for key in ("model", "dataset")}
 
     def rows(self) -> Rows:
+        """The split rows that the run was given."""
         arrays, method = read_tensors(self.path / "rows.safetensors")
         with reading(self.path / "ids.json"):
             columns: dict[str, Any] = {name: values.numpy() for name, values in arrays.items()}
@@ -220,6 +233,7 @@ class RunFolder:
         return rows
 
     def save_model(self, stage: Stage, snapshot: Snapshot) -> None:
+        """Store the finished model of a stage."""
         write_tensors(self.weights(stage), snapshot.tensors, snapshot.values, owner=self.owner(stage))
 
     def _check_finished(self, needed: Path) -> None:
@@ -229,12 +243,14 @@ class RunFolder:
             )
 
     def load_model(self, stage: Stage, model: Any) -> None:
+        """Put a stage's stored state into a model that was built from the run's settings and rows."""
         self._check_finished(self.weights(stage))
         self._check_owner(self.weights(stage), stage, "Restore the original.")
         with reading(self.weights(stage)):
             Snapshot(*read_tensors(self.weights(stage))).put_into(model)
 
     def finish(self, result: dict[str, Any]) -> None:
+        """Write the result, which marks the run as finished, and drop the checkpoints."""
         record = self.record()  # A run that began in format 1 ends in it.
         stamp = {key: record[key] for key in ("format_version", "identity") if key in record}
         write_json(self.result_file, stamp | result)

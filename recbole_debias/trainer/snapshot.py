@@ -15,6 +15,8 @@ _DIAL = "ranking/dial"
 
 @dataclass
 class Snapshot:
+    """A copy of all that a model has learned: its weights, its choices and its dial."""
+
     tensors: dict[str, Tensor]
     values: dict[str, Any]
 
@@ -33,11 +35,12 @@ class Snapshot:
         return cls({name: tensor.detach().clone() for name, tensor in tensors.items()}, plain)
 
     def put_into(self, model: Any) -> None:
+        """Give this state to a model that was built from the same settings and rows."""
         tensors, values = dict(self.tensors), dict(self.values)
         model.dial = model.dial_curves = None
         if stored := values.pop(_DIAL, None):
             model.dial = Dial(Setting(**stored["setting"]), tensors.pop(_DIAL).to(model.device))
             model.dial_curves = Curves.from_plain(stored["curves"])
         model.load_state_dict({name: tensor for name, tensor in tensors.items() if not name.startswith(_OTHER)})
-        other = {name[len(_OTHER) :]: tensor for name, tensor in tensors.items() if name.startswith(_OTHER)}
+        other = {name.removeprefix(_OTHER): tensor for name, tensor in tensors.items() if name.startswith(_OTHER)}
         model.load_other_parameter(values | {name: tensor.to(model.device) for name, tensor in other.items()})

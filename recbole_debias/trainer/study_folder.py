@@ -16,15 +16,19 @@ FORMAT_VERSION = 1
 
 
 class StudyFolder:
+    """Keeps the plan and the ended jobs in `study.json`, so that a stopped study can resume."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = expanded(path).absolute()
         self.file = self.path / "study.json"
         self.state: dict[str, Any] = {}
 
     def read(self) -> dict[str, Any]:
+        """The stored `kind`, `plan` and `entries`."""
         return read_versioned(self.file, FORMAT_VERSION, ["kind", "plan", "entries"])
 
     def exists(self) -> bool:
+        """Whether a study has begun here."""
         return recognises(is_study_file, self.file)
 
     def check_free(self, runs: Sequence[str], others: Mapping[Path, Recogniser], resume: bool, overwrite: bool) -> None:
@@ -60,11 +64,13 @@ class StudyFolder:
         with locked(self.path):
             self.state = {"kind": kind, "plan": plan, "entries": []}
             if stored := self._stored(resume):
-                for key in (key for key in plan if plan[key] != stored["plan"].get(key)):
-                    raise InputError(f"Cannot resume {self.path}: its {key} differs from this command's.")
+                changed = [key for key in plan if plan[key] != stored["plan"].get(key)]
+                if changed:
+                    raise InputError(f"Cannot resume {self.path}: its {changed[0]} differs from this command's.")
                 self.state = stored
             self.save()
             yield self.state["entries"]
 
     def save(self) -> None:
+        """Write the plan and the entries so far."""
         write_json(self.file, {"format_version": FORMAT_VERSION, **self.state})

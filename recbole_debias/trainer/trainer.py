@@ -1,6 +1,5 @@
 """Building a model, and the trainer that suits it."""
 
-import functools
 from typing import Any
 
 from recbole.utils import init_seed
@@ -28,7 +27,6 @@ class Trainer(BaseTrainer):
         return super().__new__(_combined(cls, FastTrainer if isinstance(model, Model) else StockTrainer))
 
 
-@functools.cache
 def _combined(front: type, back: type) -> Any:
     return front if issubclass(front, back) else type(front.__name__, (front, back), {})
 

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 
 from recbole_debias import InputError, registry
 from recbole_debias.config import Config
+from recbole_debias.experiment.plan import read_experiment, variants
 from recbole_debias.model.backbones.lightgcn import LightGCN
 from recbole_debias.model.backbones.mf import MF
 
@@ -27,7 +28,9 @@ def example_file(empty_working_folder, monkeypatch):
 @pytest.mark.parametrize("model", EMBEDDING)
 def test_every_method_learns_on_an_outside_backbone(clicks, model):
     """A list of 20 random items would have a recall of about 0.2."""
-    trainer, test = trained(model, clicks, backbone=registry.backbones.admit("pooled.py:Pooled"), epochs=6)
+    trainer, test = trained(
+        model, clicks, backbone=registry.backbones.admit("pooled.py:Pooled"), epochs=6, steps_per_epoch=30
+    )
     assert type(trainer.model.backbone).__name__ == "Pooled"
     assert trainer.evaluate(test)["recall@20"] > 0.6
 
@@ -43,16 +46,16 @@ def test_the_pages_commands_run(clicks, command):
 
 def test_a_backbone_gets_the_recipe_that_it_names():
     pooled = registry.backbones.get(registry.backbones.admit("pooled.py:Pooled"))
-    registry.backbones.register(type("SmallSteps", (pooled,), {"recipe": "MF"}))
-    registry.backbones.register(type("LikeMF", (MF,), {}))
-    for ours, shipped in {"Pooled": "LightGCN", "SmallSteps": "MF", "LikeMF": "MF"}.items():
+    registry.backbones.register(type("FewSteps", (pooled,), {"recipe": "LightGCN"}))
+    registry.backbones.register(type("Graph", (LightGCN,), {}))
+    for ours, shipped in {"Pooled": "MF", "FewSteps": "LightGCN", "Graph": "LightGCN"}.items():
         got, expected = (Config("DTDN", config_dict={"backbone": name}).settings for name in (ours, shipped))
         assert got == expected | {"backbone": ours}
 
 
 @pytest.mark.parametrize(
     ("backbone", "message"),
-    [(type("Odd", (), {}), "must subclass"), (type("Odd", (MF,), {"recipe": "GCN"}), "recipe of the backbone Odd")],
+    [(type("Odd", (), {}), "is no backbone"), (type("Odd", (MF,), {"recipe": "GCN"}), "for Odd.recipe")],
 )
 def test_a_faulty_backbone_is_refused(clicks, backbone, message):
     registry.backbones.register(backbone)
@@ -78,3 +81,15 @@ def test_layer_dropout_gives_the_mean_of_the_dropped_layers(clicks):
     whole = backbone(nodes)
     torch.manual_seed(0)
     assert_close(whole, backbone.layers(nodes).mean(0))
+
+
+def test_a_run_of_an_experiment_can_extend_the_cosine_recipe(clicks):
+    runs = {"a": {"model": "PopNeg", "extends": "cosine", "init_scale": 0.3}}
+    plan = read_experiment(None, {"runs": runs, "backbones": "MF,LightGCN"})
+    on_mf, on_graph = (variant.config.typed for variant in variants(plan, clicks, {}))
+    dtdn = Config("DTDN", config_dict={"backbone": "MF"}).typed
+    assert (on_mf.score, on_mf.learning_rate, on_mf.init_scale) == ("cosine", dtdn.learning_rate, 0.3)
+    assert on_graph.score == "dot"
+    plan["runs"]["a"]["extends"] = "cosin"
+    with pytest.raises(InputError, match="for 'extends'"):
+        variants(plan, clicks, {})

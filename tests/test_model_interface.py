@@ -9,6 +9,7 @@ import pytest
 import torch
 from helpers import GENERAL, build, same_weights, shop, trained, walks
 
+from recbole_debias import registry
 from recbole_debias.config import Config
 from recbole_debias.data import Dataset
 from recbole_debias.data.rows import Part, Rows
@@ -49,8 +50,22 @@ def test_a_trained_model_holds_no_held_out_row(model, settings):
     assert not [one for one in held.values() if isinstance(one, Config | Dataset | pd.DataFrame)]
     assert not [name for name, column in rows.arrays().items() if id(column) in held]
     for table in (one for one in held.values() if isinstance(one, Rows)):
-        assert set(table.part) == {Part.TRAIN} and table.latest is None
+        assert set(table.part) == {Part.TRAIN}
+        assert table.latest is None or np.nanmax(table.latest) == np.nanmax(rows.latest[:, Part.TRAIN])
     assert trainer.model.rows.train.nnz == rows.likes(Part.TRAIN).sum()
+
+
+def test_a_constructor_of_an_outside_model_gets_training_rows_only(clicks, monkeypatch):
+    monkeypatch.setattr(registry.models, "_loaded", {})
+
+    class Curious(Vanilla):
+        def __init__(self, config, dataset):
+            super().__init__(config, dataset)
+            self.parts, self.likes = set(dataset.rows.part), dataset.inter_matrix().nnz
+
+    trainer, _ = trained(Curious, clicks, epochs=1)
+    assert (trainer.model.parts, trainer.model.likes) == ({Part.TRAIN}, trainer.model.rows.train.nnz)
+    assert same_weights(trainer.model, trained("Vanilla", clicks, epochs=1)[0].model)
 
 
 def test_the_table_must_be_asked_for(clicks):

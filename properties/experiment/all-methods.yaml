@@ -13,6 +13,6 @@ runs:
     loss: softmax
     train_neg_sample_args: {sample_num: 16, alpha: 0.85}
     seeds: *three
-  PopNeg softmax, cosine: {<<: *softmax, backbone: MF, score: cosine, init_scale: 0.1, learning_rate: 0.012, decay_per_row: 1}
+  PopNeg softmax, cosine: {<<: *softmax, backbone: MF, extends: cosine}
 backbones: [MF, LightGCN]
 baseline: DTDN

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _ADAMS = ("adam", "dense_adam", "amsgrad", "sparse_adam", "adamw")
+_PRIOR_SETTINGS = ("prior_weight", "ease_reg", "ease_discount", "ease_user_exponent")
 _GRAPH_SETTINGS = (
     *("n_layers", "graph_exponent", "self_loops", "hide_batch"),
     *("user_share", "layer_dropout", "bfloat16_layers"),
@@ -95,14 +96,17 @@ def warn_of_idle_parts(config: "Config") -> None:
 
     They are not refused, as a search or a comparison gives them to runs with and without that part.
     """
+    if not config.is_own_model:
+        return
+    backbone = config.backbone and registry.backbones.get(config.backbone)
     parts = [
-        (_GRAPH_SETTINGS, "backbone", "LightGCN"),
-        (("cosine_scale",), "score", "cosine"),
-        (("prior_weight", "ease_reg", "ease_discount", "ease_user_exponent"), "item_prior", "ease"),
+        (_GRAPH_SETTINGS, "--backbone=LightGCN", backbone and not backbone.reads_graph_settings),
+        (("cosine_scale",), "--score=cosine", config["score"] == "dot"),
+        (_PRIOR_SETTINGS, "--item_prior=ease", config["item_prior"] == "none"),
     ]
-    for keys, switch, needed in parts:
-        if not config.is_own_model or config[switch] in (None, needed, "auto"):
+    for keys, needed, is_off in parts:
+        if not is_off:
             continue
         for key in keys:
             if key in config.from_dict and config[key] != config.defaults[key]:
-                logger.warning("'%s' has no effect in this run: it needs --%s=%s.", key, switch, needed)
+                logger.warning("'%s' has no effect in this run: it needs %s.", key, needed)

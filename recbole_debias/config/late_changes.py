@@ -14,7 +14,9 @@ class BuiltWith:
     """The settings at the time when a data set, a loader, a model or a trainer was built."""
 
     def __init__(self, config: Config, reader: Reader) -> None:
-        self.config, self.reader = config, reader
+        self.reader = reader
+        # A model must not keep the config, which may hold a frame of all rows. It is compared with its trainer's.
+        self.config = None if reader == "model" else config
         self.settings = config.settings  # An assignment replaces that dict, so this one keeps the values of now.
 
     def _keys(self) -> Collection[str]:
@@ -24,15 +26,16 @@ class BuiltWith:
             return ["train_batch_size", "steps_per_epoch", "train_neg_sample_args", "shuffle"]
         if self.reader == "model":
             return [
-                *(key for key in self.config.settings if key not in RecipeSettings.model_fields),
+                *(key for key in self.settings if key not in RecipeSettings.model_fields),
                 "use_gpu",
                 "gpu_id",
             ]
         return [*TrainingSettings.model_fields, "betas", "decay_per_row", "valid_metric", "threads", "log_wandb"]
 
-    def check(self) -> None:
+    def check(self, trainers_config: Config) -> None:
+        now = (self.config or trainers_config).settings
         for key in self._keys():
-            if self.settings.get(key) != self.config.settings.get(key):
+            if self.settings.get(key) != now.get(key):
                 raise InputError(
                     f"'{key}' was changed after the {self.reader} was built. Set it before, or build again."
                 )
@@ -45,4 +48,4 @@ def refuse_late_changes(config: Config, *built: Any) -> None:
             raise InputError(f"'{key}' was edited in place. Assign to it, as config['{key}'] = {{...}}.")
     for one in built:
         if built_with := getattr(one, "built_with", None):  # A user may bring a loader of their own.
-            built_with.check()
+            built_with.check(config)

@@ -2,7 +2,16 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from recbole_debias.data.rows import Part, Rows
+
+
+def training_part(rows: Rows) -> Rows:
+    """A copy of the training rows alone. Split by time, it does not tell what became of a pair in the later parts."""
+    if rows.latest is not None:
+        rows = replace(rows, latest=np.broadcast_to(rows.latest[:, [Part.TRAIN]], rows.latest.shape))
+    return rows.only(rows.part == Part.TRAIN)
 
 
 class TrainingRows:
@@ -22,10 +31,7 @@ class TrainingRows:
         self.popularity = rows.popularity
         self.activity = rows.activity
         self.barred = rows.barred
-        self._table: Rows | None = None
-        if with_table:
-            # `latest` tells what became of a pair in the later parts.
-            self._table = replace(rows, latest=None).only(rows.part == Part.TRAIN)
+        self._table = training_part(rows) if with_table else None
 
     @property
     def table(self) -> Rows:

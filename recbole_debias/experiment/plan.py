@@ -15,7 +15,7 @@ from recbole_debias.errors import InputError, nearest
 from recbole_debias.experiment.workers import SHARED
 from recbole_debias.model.ranker import grid
 from recbole_debias.outputs import expanded
-from recbole_debias.settings import layers
+from recbole_debias.settings import layers, model_defaults
 from recbole_debias.settings.admission import Admission, as_list
 from recbole_debias.settings.checking import check
 from recbole_debias.settings.files import read_settings, shipped
@@ -117,6 +117,9 @@ def variants(plan: Mapping[str, Any], dataset: Data, shared: Mapping[str, Any]) 
     for name, own in runs.items():
         own, keys = dict(own), defaults[name].settings
         sweep, seeds = own.pop("sweep", {}), check(Experiment, {"seeds": own.pop("seeds", plan["seeds"])})["seeds"]
+        extends = own.pop("extends", None)
+        if extends and not defaults[name].backbone:
+            raise InputError(f"The run '{name}' cannot extend '{extends}': its model has no backbone.")
         if not (isinstance(sweep, dict) and all(isinstance(values, list) and values for values in sweep.values())):
             raise InputError(f"The sweep of '{name}' must give each setting a list of values.")
         for key in layers.normalise(own | sweep).keys() & SHARED - {"keep_intervened"}:
@@ -131,10 +134,11 @@ def variants(plan: Mapping[str, Any], dataset: Data, shared: Mapping[str, Any]) 
             del usable["train_neg_sample_args"]
         for backbone in backbones if backbones and name in unnamed else [None]:
             for point in grid(sweep):
-                settings = layers.merge(
-                    usable, layers.normalise(own | point), {"backbone": backbone} if backbone else {}
-                )
-                config = Config(None, dataset, None, settings)
+                of_run = layers.merge(layers.normalise(own | point), {"backbone": backbone} if backbone else {})
+                if extends:
+                    on_backbone = (usable | of_run).get("backbone") or defaults[name].backbone
+                    of_run = layers.merge(model_defaults.of_shared_file(extends, on_backbone), of_run)
+                config = Config(None, dataset, None, layers.merge(usable, of_run))
                 label = " ".join([name, *(f"{key.rpartition('.')[2]}={value}" for key, value in point.items())])
                 label += f" ({config.backbone})" if config.backbone else ""
                 found.append(Variant(label, name, config, seeds or [config.typed.seed], point))

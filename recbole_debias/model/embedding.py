@@ -13,7 +13,6 @@ from torch import Tensor, nn
 
 from recbole_debias import registry
 from recbole_debias.data.batches import ROW
-from recbole_debias.errors import InputError
 from recbole_debias.kernels.distinct import distinct
 from recbole_debias.kernels.products import all_products
 from recbole_debias.kernels.sparse import SparseMatrix
@@ -69,8 +68,6 @@ class EmbeddingModel(GeneralModel):
         settings = self.settings
         self.prior = ItemLinks(settings, self.rows, self.device) if settings.item_prior != "none" else None
         backbone_class = registry.backbones.get(settings.backbone)
-        if not (isinstance(backbone_class, type) and issubclass(backbone_class, Backbone)):
-            raise InputError(f"The backbone {settings.backbone} must subclass recbole_debias.model.backbones.Backbone.")
         self.backbone: Backbone = backbone_class(settings, self.rows.train, self.causes, self.graphs(), self.device)
 
     def graphs(self) -> Sequence[np.ndarray]:

@@ -13,6 +13,7 @@ from recbole_debias.settings import layers
 from recbole_debias.settings.files import PROPERTIES, read_settings, shipped
 from recbole_debias.settings.schema import RecipeSettings, Settings
 
+_SHARED_FILES = ("recipe", "cosine", "ease")
 _PLAIN_MODEL = "Vanilla"  # A trained model that descends from none of ours starts from this one's files.
 
 
@@ -78,6 +79,15 @@ def _from_files(model: str, backbone: Any = None) -> dict[str, Any]:
         section = default if backbone is None else _section_of(backbone)
         files = [layers.merge(file, one.get(section, {})) for file, one in zip(files, sections, strict=True)]
     return layers.merge(*files)
+
+
+def of_shared_file(name: Any, backbone: str) -> dict[str, Any]:
+    """One of the files that models list under `extends`, with its section for the backbone."""
+    if name not in _SHARED_FILES:
+        raise InputError(f"Bad value {name!r} for 'extends': {nearest(name, _SHARED_FILES)}")
+    file = read_settings(PROPERTIES / f"{name}.yaml")
+    sections = file.pop("per_backbone", {})
+    return layers.merge(file, sections.get(_section_of(backbone), {}))
 
 
 def _section_of(backbone: Any) -> str:

@@ -9,6 +9,8 @@ from recbole_debias.adapter import stock_models
 from recbole_debias.adapter.stock_training import stock_trainer
 from recbole_debias.config import Config
 from recbole_debias.data import Dataset
+from recbole_debias.data.rows import Part
+from recbole_debias.data.training_rows import training_part
 from recbole_debias.kernels.runtime import set_threads
 from recbole_debias.model.base import Model
 from recbole_debias.trainer.base import BaseTrainer
@@ -49,8 +51,12 @@ def build_model(config: Config, train: Dataset) -> Any:
     """A new model of `config` on its device, with weights that follow from the seed. `train` is the training part."""
     set_threads(config.typed.threads)
     init_seed(config.typed.seed, config.typed.reproducibility)
-    model = config.model_class(config, train) if config.is_own_model else stock_models.build(config, train)
-    return model.to(config.device)
+    if not config.is_own_model:
+        return stock_models.build(config, train).to(config.device)
+    if config.model_class.__init__ is not Model.__init__:
+        # Our constructor takes the training rows and lets go of the rest. Another one gets no rest to take.
+        train = Dataset(config, training_part(train.rows)).only(Part.TRAIN)
+    return config.model_class(config, train).to(config.device)
 
 
 def build_trainer(config: Config, train: Dataset) -> Trainer:

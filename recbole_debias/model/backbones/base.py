@@ -49,15 +49,17 @@ class Backbone(nn.Module):
         device: Where the model will run.
 
     Attributes:
-        recipe: The section of `per_backbone` in the shipped defaults that suits this backbone. `LightGCN` is for one
-            that moves its whole table in each step, and `MF` for one that moves only the rows of the batch.
-        uses_graphs: Whether each cause moves over its own one of `graphs`, as the graph settings say.
+        recipe: The section of `per_backbone` in the shipped defaults that suits this backbone. `MF` has many small
+            steps an epoch, and `LightGCN` has a few large ones, for a backbone whose steps are costly.
+        uses_graphs: Whether each cause moves over its own one of `graphs`.
+        reads_graph_settings: If not, a user who sets `n_layers` or the like is warned that it has no effect.
         decay_factor: A factor on the weight decay that is derived from `decay_per_row`.
         table: The learned vectors, `[nodes, causes * d]`.
     """
 
-    recipe: ClassVar[str] = "LightGCN"
+    recipe: ClassVar[str] = "MF"
     uses_graphs: ClassVar[bool] = False
+    reads_graph_settings: ClassVar[bool] = True
     decay_factor = 1.0
 
     def __init__(

@@ -22,6 +22,7 @@ _LONE_ROWS_BORNE = 0.04  # The usual weight decay serves up to this share of row
 class LightGCN(Backbone):
     """All graphs are propagated as one. Of g graphs, node n of graph c is vertex g n + c."""
 
+    recipe = "LightGCN"
     uses_graphs = True
 
     def setup(self, train: csr_array, graphs: Sequence[np.ndarray]) -> None:

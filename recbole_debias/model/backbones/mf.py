@@ -11,7 +11,7 @@ from recbole_debias.model.backbones.base import Backbone, Lookup
 class MF(Backbone):
     """A step reads only the rows of its batch, so our Adam can move those alone, with no dense gradient."""
 
-    recipe = "MF"
+    reads_graph_settings = False
     _lookup: Lookup | None = None
 
     def encode(self, nodes: Tensor | None, predicted: Tensor | None) -> Tensor:

@@ -90,7 +90,8 @@ def _with_plain_names(content: Mapping[str, Any]) -> dict[str, Any]:
         plain["settings"] = plain_settings(plain["settings"])
     if isinstance(plain.get("runs"), dict):
         plain["runs"] = {name: plain_run(run) for name, run in plain["runs"].items()}
-    if plain.get("baseline") in as_list(content.get("models")):  # The name of a run may have a colon too.
+    # The name of a run may have a colon too.
+    if "baseline" in plain and plain["baseline"] in as_list(content.get("models")):
         plain["baseline"] = admission.value("model", plain["baseline"])
     return plain
 

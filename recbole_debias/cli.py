@@ -162,8 +162,17 @@ def _evaluate(args: argparse.Namespace, settings: dict[str, Any]) -> None:
 
 def _recommend(args: argparse.Namespace, settings: dict[str, Any]) -> None:
     users = None if args.users is None else next(csv.reader([args.users]))
-    request = (users, args.top, args.exclude, args.history, args.use)
-    recbole_debias.recommend(args.folder, args.output, *request, model=args.model, overwrite=args.overwrite, **settings)
+    settings |= {"model": args.model, "overwrite": args.overwrite}
+    recbole_debias.recommend(
+        args.folder,
+        args.output,
+        users,
+        top=args.top,
+        exclude=args.exclude,
+        history=args.history,
+        use=args.use,
+        **settings,
+    )
     if args.output:
         print(f"Lists written to {args.output}")
 
@@ -180,9 +189,17 @@ def _conclude(summary: Any) -> None:
 
 
 def _compare(args: argparse.Namespace, settings: dict[str, Any]) -> None:
-    plan = (args.models, args.dataset, args.backbones, args.seeds, args.baseline, args.experiment)
     summary = recbole_debias.compare(
-        *plan, args.ray_address, _files(args.config_files), overwrite=args.overwrite, **settings
+        args.models,
+        args.dataset,
+        backbones=args.backbones,
+        seeds=args.seeds,
+        baseline=args.baseline,
+        experiment=args.experiment,
+        ray_address=args.ray_address,
+        config_file_list=_files(args.config_files),
+        overwrite=args.overwrite,
+        **settings,
     )
     _conclude(summary)
     if failed := (summary["status"] == "failed").sum():
@@ -190,9 +207,17 @@ def _compare(args: argparse.Namespace, settings: dict[str, Any]) -> None:
 
 
 def _tune(args: argparse.Namespace, settings: dict[str, Any]) -> None:
-    plan = (args.model, args.dataset, args.space, args.search, args.trials, args.asha)
     summary = recbole_debias.tune(
-        *plan, args.ray_address, _files(args.config_files), overwrite=args.overwrite, **settings
+        args.model,
+        args.dataset,
+        space=args.space,
+        search=args.search,
+        trials=args.trials,
+        asha=args.asha,
+        ray_address=args.ray_address,
+        config_file_list=_files(args.config_files),
+        overwrite=args.overwrite,
+        **settings,
     )
     _conclude(summary)
 

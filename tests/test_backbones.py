@@ -90,6 +90,6 @@ def test_a_run_of_an_experiment_can_extend_the_cosine_recipe(clicks):
     dtdn = Config("DTDN", config_dict={"backbone": "MF"}).typed
     assert (on_mf.score, on_mf.learning_rate, on_mf.init_scale) == ("cosine", dtdn.learning_rate, 0.3)
     assert on_graph.score == "dot"
-    plan["runs"]["a"]["extends"] = "cosin"
+    plan.runs["a"]["extends"] = "cosin"
     with pytest.raises(InputError, match="for 'extends'"):
         variants(plan, clicks, {})

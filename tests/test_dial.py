@@ -250,7 +250,7 @@ def test_defaults_follow_the_model_and_the_kind_of_data(clicks):
 def test_a_comparison_gives_the_dial_to_all_or_to_none(clicks):
     def dials(experiment=None, models=None, **shared):
         plan = read_experiment(experiment, {"models": models})
-        return {one.config["dial"] for one in variants(plan, clicks, layers.normalise(plan["settings"]) | shared)}
+        return {one.config["dial"] for one in variants(plan, clicks, layers.normalise(plan.settings) | shared)}
 
     assert dials(models="Vanilla,DTDN,BPR") == {True}
     assert dials(models="Vanilla,DTDN,PopEASE", dial=False) == {False}

@@ -19,10 +19,10 @@ from recbole_debias import InputError
 from recbole_debias.config import Config
 from recbole_debias.data.prepare import prepare_rows
 from recbole_debias.data.rows import Part
-from recbole_debias.experiment import comparison, workers
+from recbole_debias.experiment import comparison, trials, workers
 from recbole_debias.experiment import search as searching
 from recbole_debias.experiment.plan import read_experiment, split_config, variants
-from recbole_debias.experiment.search import _space
+from recbole_debias.experiment.points import SearchOptions, all_draws, checked_space, point_of
 from recbole_debias.reporting import figures
 from recbole_debias.reporting.findings import gather
 from recbole_debias.reporting.latex import to_latex
@@ -65,8 +65,8 @@ def test_ray_listens_on_loopback_only():
 @pytest.mark.parametrize("name", shipped("experiment"))
 def test_shipped_experiments_are_valid(name):
     plan = read_experiment(name, {})
-    table = variants(plan, None, layers.normalise(plan["settings"]))
-    assert plan["baseline"] in {variant.family for variant in table}
+    table = variants(plan, None, layers.normalise(plan.settings))
+    assert plan.baseline in {variant.family for variant in table}
     assert len({json.dumps(variant.config.settings) + variant.config["model"] for variant in table}) > 1
 
 
@@ -78,7 +78,7 @@ def test_a_run_may_have_its_own_seeds_and_a_flag_overrides_all(flag, expected):
 
 @pytest.mark.parametrize("model", shipped("model"))
 def test_every_model_has_a_valid_search_space(model):
-    assert _space(None, Config(model), {"model": model})
+    assert checked_space(None, Config(model), {"model": model})
 
 
 def test_statistics():
@@ -214,7 +214,7 @@ def test_trials_never_get_the_test_rows(clicks, monkeypatch, no_figures):
         tune.report({"valid_score": score, "finished": True, "epochs": 1, "seconds": 0})
 
     monkeypatch.setattr(workers, "trial", counting_trial)
-    monkeypatch.setattr(searching, "_guarded_trial", counting_trial)
+    monkeypatch.setattr(trials, "_guarded_trial", counting_trial)
     monkeypatch.setattr(searching, "_test_winner", lambda *args: None)
     run = tune.RunConfig(storage_path=str(Path.cwd()), verbose=0)
     [result] = tune.Tuner(recbole_debias.trainable("Vanilla", clicks, **SMALL), run_config=run).fit()
@@ -308,7 +308,7 @@ def test_gpu_id_reaches_ray(clicks, monkeypatch, verb, given, gpu, wanted):
 
     for module in (comparison, searching):
         monkeypatch.setattr(module, "ray_session", lambda address, gpu: nullcontext(asked.update(gpu=gpu)))
-    for module in (workers, searching):
+    for module in (workers, trials):
         monkeypatch.setattr(module, "job_resources", reserve)
     with pytest.raises(KeyboardInterrupt):
         getattr(recbole_debias, verb)("Vanilla", clicks, **given)
@@ -331,9 +331,9 @@ def test_one_run_of_a_comparison_cannot_choose_its_gpu():
 )
 def test_quniform_takes_bounds_that_are_no_multiples_of_its_step(line, expected):
     Path("p").write_text(line)
-    space = _space("p", Config("BPR"), {"model": "BPR"})
-    points = searching._points(space, {"search": "random", "trials": 200}, seed=0)
-    drawn = sorted({value for point in points for value in searching._values(space, point).values()})
+    space = checked_space("p", Config("BPR"), {"model": "BPR"})
+    points = all_draws(space, SearchOptions(search="random", trials=200, asha=False), seed=0)
+    drawn = sorted({value for point in points for value in point_of(space, point).values()})
     assert drawn == pytest.approx(expected)
     assert type(drawn[0]) is type(expected[0])
 

@@ -158,7 +158,7 @@ def test_inputs_may_lie_under_the_home_folder(folder, monkeypatch):
     Path("e.yaml").write_text("models: [Vanilla]")
     Path("p").write_text("models choice ['Vanilla']")
     assert set(recbole_debias.load(folder).recommend(history="~/h.csv")["user_id"]) == {"new"}
-    assert read_experiment("~/e.yaml", {})["models"] == ["Vanilla"]
+    assert read_experiment("~/e.yaml", {}).models == ["Vanilla"]
     assert read_space("~/e.yaml") == read_space("~/p") == {"models": ("choice", ["Vanilla"])}
 
 

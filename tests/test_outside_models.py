@@ -18,7 +18,7 @@ from recbole_debias import EmbeddingModel, InputError, registry
 from recbole_debias.config import Config
 from recbole_debias.experiment.parcel import Parcel
 from recbole_debias.experiment.plan import read_experiment, variants
-from recbole_debias.experiment.search import _space
+from recbole_debias.experiment.points import checked_space
 from recbole_debias.model.methods.dtdn import DTDN
 from recbole_debias.model.parts.losses import log_loss
 from recbole_debias.testing import Case, ModelContract
@@ -45,6 +45,23 @@ class Bias(DebiasedRecommender):
 
     def predict(self, interaction):
         return self.bias[interaction[self.ITEM_ID]]
+"""
+CHANGED_DTDN = """
+from __future__ import annotations
+from typing import Literal
+from pydantic import Field
+from recbole_debias.model.methods.dtdn import DTDN
+
+def halved(terms):
+    return {name: term / 2 for name, term in terms.items()}
+
+class Changed(DTDN):
+    class Settings(DTDN.Settings):
+        size: Literal["half", "whole"] = Field("half", description="Of the loss.")
+        stopping_step: int = 1
+
+    def losses(self, batch):
+        return halved(super().losses(batch))
 """
 OTHER_PARTS = """
 from recbole_debias import registry
@@ -112,7 +129,7 @@ def test_a_subclass_inherits_its_parents_defaults_and_space(clicks):
     mine, ours = Config(Changed, clicks), Config("DTDN", clicks)
     assert mine.settings == ours.settings
     assert mine.typed.item_prior == "auto"
-    assert _space(None, mine, {"model": "Changed"}) == _space(None, ours, {"model": "DTDN"})
+    assert checked_space(None, mine, {"model": "Changed"}) == checked_space(None, ours, {"model": "DTDN"})
 
 
 def test_defaults_in_a_settings_class_apply_and_keys_are_checked():
@@ -259,7 +276,7 @@ def test_an_experiment_names_outside_parts_anywhere():
     Path("e.yaml").write_text(yaml.safe_dump({"models": ["old.py:Bias"], "runs": runs, "baseline": "old.py:Bias"}))
     plan = read_experiment("e.yaml", {})
     table = variants(plan, None, {"start": 0.5})
-    assert plan["baseline"] == "Bias"
+    assert plan.baseline == "Bias"
     assert [(one.config.model, one.config.backbone) for one in table] == [
         ("Bias", None),
         ("TailBPR", "MF"),
@@ -316,7 +333,8 @@ class TestOnRay:
     """The workers start before the user's files exist, and in another folder, so they cannot import them."""
 
     @pytest.fixture(scope="class", autouse=True)
-    def ray_on_loopback(self):
+    @classmethod
+    def ray_on_loopback(cls):
         with recbole_debias.ray_session(cpus=1):
             yield
 
@@ -343,10 +361,13 @@ class TestOnRay:
     def test_classes_modules_and_the_other_parts_travel(self, monkeypatch):
         monkeypatch.syspath_prepend(Path.cwd())
         monkeypatch.delitem(sys.modules, "my_method", raising=False)
-        models = [PlainBPR, "my_method:TailBPR", "old.py:Bias"]
-        summary = recbole_debias.compare(models, "ratings.csv", baseline=PlainBPR, start=0.5, **PARTS | SHORT)
+        Path("changed.py").write_text(CHANGED_DTDN)
+        models = [PlainBPR, "my_method:TailBPR", "changed.py:Changed"]
+        summary = recbole_debias.compare(models, "ratings.csv", baseline=PlainBPR, **PARTS | SHORT)
         assert list(summary["status"]) == ["finished"] * 3, summary["error"].tolist()
-        assert list(summary["backbone"][:2]) == ["Graph"] * 2
+        assert list(summary["backbone"]) == ["Graph"] * 3
+        summary = recbole_debias.compare("old.py:Bias", "ratings.csv", start=0.5, **SHORT)
+        assert list(summary["status"]) == ["finished"], summary["error"].tolist()
 
     def test_a_trainable(self, tmp_path):
         from ray import tune

@@ -1,16 +1,20 @@
 """What RecBole's own `Config` works out, and the settings of models that are written for it."""
 
 import os
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 from pydantic import create_model
 from recbole.utils import EvaluatorType, InputType, ModelType
 
 from recbole_debias.adapter import recbole_settings
-from recbole_debias.adapter.stock_models import is_stock
+from recbole_debias.adapter.stock_models import is_stock, refuse_unsupported
+from recbole_debias.errors import InputError
 from recbole_debias.settings.files import RECBOLE, read_settings
 from recbole_debias.settings.schema import Settings, Text
+
+if TYPE_CHECKING:
+    from recbole_debias.config import Config
 
 # RecBole unpickles any cache file that it finds, and has no switch against it. No file can exist at this path.
 _NO_CACHE_FILE = os.path.join(os.devnull, "none")
@@ -60,3 +64,27 @@ def derived_keys(model_class: Any, settings: Mapping[str, Any]) -> dict[str, Any
         "dataset_save_path": _NO_CACHE_FILE,
         "dataloaders_save_path": _NO_CACHE_FILE,
     }
+
+
+def refuse_impossible(config: "Config") -> None:
+    """Settings with which RecBole's loaders and trainers cannot train a model."""
+    settings, model = config.typed, config.model
+    sampling = settings.train_neg_sample_args
+    if is_stock(config.model_class):
+        refuse_unsupported(config)
+    if sampling and sampling.distribution not in ("uniform", "popularity"):
+        raise InputError(f"RecBole's {model} samples by 'uniform' or 'popularity' only.")
+    if settings.learner in ("dense_adam", "amsgrad"):
+        raise InputError(f"RecBole's {model} has no learner '{settings.learner}'.")
+    for key in ("train_batch_size", "weight_decay"):
+        if config.settings[key] is None:
+            raise InputError(f"RecBole's {model} needs a number for '{key}'.")
+    if config["MODEL_INPUT_TYPE"] == InputType.PAIRWISE and not sampling:
+        raise InputError(f"{model} needs train_neg_sample_args, such as {{sample_num: 1}}.")
+
+
+def ignored_in_training(config: "Config") -> Iterator[str]:
+    """RecBole's loader would add the negatives as rows, and a cross-entropy would take them for next items."""
+    has_cross_entropy = config.is_sequential and config["loss_type"] == "CE"
+    if has_cross_entropy and config["MODEL_INPUT_TYPE"] == InputType.POINTWISE and config.typed.train_neg_sample_args:
+        yield f"{config.model} with loss_type CE draws no negatives. Set train_neg_sample_args to ~."

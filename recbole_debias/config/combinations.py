@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from recbole.utils import InputType
-
 from recbole_debias import registry
-from recbole_debias.adapter.stock_models import is_stock, refuse_unsupported
+from recbole_debias.adapter import recbole_config
 from recbole_debias.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,11 +15,11 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _ADAMS = ("adam", "dense_adam", "amsgrad", "sparse_adam", "adamw")
-_PRIOR_SETTINGS = ("prior_weight", "ease_reg", "ease_discount", "ease_user_exponent")
 _GRAPH_SETTINGS = (
     *("n_layers", "graph_exponent", "self_loops", "hide_batch"),
     *("user_share", "layer_dropout", "bfloat16_layers"),
 )
+_PRIOR_SETTINGS = ("prior_weight", "ease_reg", "ease_discount", "ease_user_exponent")
 
 
 def refuse_impossible(config: "Config") -> None:
@@ -32,24 +30,13 @@ def refuse_impossible(config: "Config") -> None:
         raise InputError("--resume needs --output, the folder of the run to continue.")
     if settings.log_wandb and find_spec("wandb") is None:
         raise InputError("log_wandb needs wandb, which is not installed: pip install wandb.")
-    if is_stock(config.model_class):
-        refuse_unsupported(config)
     if config.from_dict.get("accuracy_budget") and not settings.dial:
         raise InputError(f"accuracy_budget is spent by the dial, which is off for this {model}. Add --dial=true.")
-    if config.is_own_model:
-        if config.model_class.needs_negatives != (sampling is not None):
-            verb = "needs" if sampling is None else "draws no negatives, so it takes no"
-            raise InputError(f"{model} {verb} train_neg_sample_args.")
-        return
-    if sampling and sampling.distribution not in ("uniform", "popularity"):
-        raise InputError(f"RecBole's {model} samples by 'uniform' or 'popularity' only.")
-    if settings.learner in ("dense_adam", "amsgrad"):
-        raise InputError(f"RecBole's {model} has no learner '{settings.learner}'.")
-    for key in ("train_batch_size", "weight_decay"):
-        if config.settings[key] is None:
-            raise InputError(f"RecBole's {model} needs a number for '{key}'.")
-    if config["MODEL_INPUT_TYPE"] == InputType.PAIRWISE and not sampling:
-        raise InputError(f"{model} needs train_neg_sample_args, such as {{sample_num: 1}}.")
+    if not config.is_own_model:
+        recbole_config.refuse_impossible(config)
+    elif config.model_class.needs_negatives != (sampling is not None):
+        verb = "needs" if sampling is None else "draws no negatives, so it takes no"
+        raise InputError(f"{model} {verb} train_neg_sample_args.")
 
 
 def refuse_ignored(config: "Config") -> None:
@@ -80,15 +67,11 @@ def _ignored_in_splitting(config: "Config") -> Iterator[str]:
 
 
 def _ignored_in_training(config: "Config") -> Iterator[str]:
-    settings, learner = config.typed, config.typed.learner
-    if config.is_own_model:
-        if learner not in _ADAMS and config.settings.get("betas") != config.defaults.get("betas"):
-            yield f"'betas' belongs to the Adam learners, and this learner is {learner}. Leave it out."
-    elif config.is_sequential and config.settings.get("loss_type") == "CE":
-        # RecBole's loader would add the negatives as rows, and the loss would take them for next items.
-        is_pointwise = config["MODEL_INPUT_TYPE"] == InputType.POINTWISE
-        if is_pointwise and settings.train_neg_sample_args:
-            yield f"{config.model} with loss_type CE draws no negatives. Set train_neg_sample_args to ~."
+    learner = config.typed.learner
+    if not config.is_own_model:
+        yield from recbole_config.ignored_in_training(config)
+    elif learner not in _ADAMS and config.settings.get("betas") != config.defaults.get("betas"):
+        yield f"'betas' belongs to the Adam learners, and this learner is {learner}. Leave it out."
 
 
 def warn_of_idle_parts(config: "Config") -> None:
@@ -98,15 +81,13 @@ def warn_of_idle_parts(config: "Config") -> None:
     """
     if not config.is_own_model:
         return
-    backbone = config.backbone and registry.backbones.get(config.backbone)
-    parts = [
-        (_GRAPH_SETTINGS, "--backbone=LightGCN", backbone and not backbone.reads_graph_settings),
-        (("cosine_scale",), "--score=cosine", config["score"] == "dot"),
-        (_PRIOR_SETTINGS, "--item_prior=ease", config["item_prior"] == "none"),
-    ]
-    for keys, needed, is_off in parts:
-        if not is_off:
-            continue
-        for key in keys:
-            if key in config.from_dict and config[key] != config.defaults[key]:
-                logger.warning("'%s' has no effect in this run: it needs %s.", key, needed)
+    needs: dict[str, str] = {}  # For each idle setting, the flag that would switch its part on.
+    if config.backbone and not registry.backbones.get(config.backbone).reads_graph_settings:
+        needs |= dict.fromkeys(_GRAPH_SETTINGS, "--backbone=LightGCN")
+    if config.settings.get("score") == "dot":
+        needs["cosine_scale"] = "--score=cosine"
+    if config.settings.get("item_prior") == "none":
+        needs |= dict.fromkeys(_PRIOR_SETTINGS, "--item_prior=ease")
+    for key, flag in needs.items():
+        if key in config.from_dict and config.settings[key] != config.defaults[key]:
+            logger.warning("'%s' has no effect in this run: it needs %s.", key, flag)

@@ -173,6 +173,11 @@ class Config(RecBoleConfig):
         return self.settings.get("backbone")
 
     @property
+    def split_seed(self) -> int:
+        """`seed`, unless the split has one of its own."""
+        return self["split_seed"]
+
+    @property
     def valid_metric_bigger(self) -> bool:
         return self["valid_metric_bigger"]
 

@@ -16,7 +16,7 @@ from recbole_debias.data.prepare import log_split, prepare_rows, thin_intervened
 from recbole_debias.data.rows import Part, Rows
 from recbole_debias.errors import InputError, nearest
 from recbole_debias.evaluator.references import References, measure_references
-from recbole_debias.experiment.plan import read_experiment, split_config, variants
+from recbole_debias.experiment.plan import Variant, read_experiment, split_config, variants
 from recbole_debias.experiment.ray_runtime import ray_session
 from recbole_debias.experiment.workers import Job, named_gpu, run_all
 from recbole_debias.reporting import report_outputs, write_report
@@ -27,6 +27,8 @@ from recbole_debias.trainer.run_folder import lasting
 from recbole_debias.trainer.study_folder import StudyFolder
 
 logger = logging.getLogger(__name__)
+
+_USUAL_BASELINE = "Vanilla"
 
 
 def compare(
@@ -51,29 +53,13 @@ def compare(
             experiment, {"models": models, "backbones": backbones, "seeds": seeds, "baseline": baseline}
         )
         shared = layers.merge(
-            {"refit": False}, layers.normalise(plan["settings"]), *given_settings(config_file_list, settings)
+            {"refit": False}, layers.normalise(plan.settings), *given_settings(config_file_list, settings)
         )
         table = variants(plan, dataset, shared)
         common = split_config(table, dataset, shared)
         set_level(common.typed.state)
-        names = [name for variant in table for name in (variant.family, variant.name)]
-        baseline = plan["baseline"] if baseline or plan["baseline"] in names else None
-        baseline = baseline or ("Vanilla" if "Vanilla" in names else names[0])
-        if baseline not in names:
-            raise InputError(f"The baseline '{baseline}' is not among the runs. {nearest(baseline, names)}")
-
-        runs: dict[str, dict[str, Any]] = {}
-        for number, variant in enumerate(table):
-            for seed in dict.fromkeys(variant.seeds):
-                config = variant.config
-                own = config.settings | {"model": config.model, "dataset": config.dataset, "seed": seed}
-                own |= {"split_seed": common.typed.split_seed, "output": None, "resume": False}
-                runs[variant.folder(number, seed)] = {
-                    "name": variant.name,
-                    "family": variant.family,
-                    "point": variant.point,
-                    "settings": own,
-                }
+        baseline = _baseline(table, plan.baseline, is_insisted_on=bool(baseline))
+        runs = _runs_by_folder(table, common.split_seed)
         study = StudyFolder(
             common.typed.output or new_folder(common.typed.checkpoint_dir, f"compare-{common.source.name}")
         )
@@ -82,7 +68,7 @@ def compare(
         rows = prepare_rows(common)
         log_split(rows)
         thinned = {
-            share: thin_intervened(rows, share, common.typed.split_seed)
+            share: thin_intervened(rows, share, common.split_seed)
             for share in {variant.config.settings["keep_intervened"] for variant in table}
         }
         comparable = {folder: run | {"settings": lasting(run["settings"])} for folder, run in runs.items()}
@@ -106,6 +92,32 @@ def compare(
                         logger.log(logging.ERROR if error else logging.INFO, "%s: %s", label, error or "finished")
             study.save()
             return write_report(study.path, study.path)
+
+
+def _baseline(table: Sequence[Variant], named: str | None, is_insisted_on: bool) -> str:
+    """An experiment file's baseline may be missing once `--models` has replaced its runs. A flag's may not."""
+    names = [name for variant in table for name in (variant.family, variant.name)]
+    if named in names:
+        return str(named)
+    if is_insisted_on:
+        raise InputError(f"The baseline '{named}' is not among the runs. {nearest(named, names)}")
+    return _USUAL_BASELINE if _USUAL_BASELINE in names else names[0]
+
+
+def _runs_by_folder(table: Sequence[Variant], split_seed: int) -> dict[str, dict[str, Any]]:
+    """What the study records of each run, a variant with one seed."""
+    runs = {}
+    for number, variant in enumerate(table):
+        config = variant.config
+        for seed in dict.fromkeys(variant.seeds):
+            settings = config.settings | {"model": config.model, "dataset": config.dataset, "seed": seed}
+            runs[variant.folder(number, seed)] = {
+                "name": variant.name,
+                "family": variant.family,
+                "point": variant.point,
+                "settings": settings | {"split_seed": split_seed, "output": None, "resume": False},
+            }
+    return runs
 
 
 def _jobs(runs: Mapping[Path, dict[str, Any]], thinned: Mapping[float, Rows]) -> dict[Path, Job]:

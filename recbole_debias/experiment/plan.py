@@ -1,5 +1,6 @@
 """Which runs a comparison makes: from flags, or from an experiment file."""
 
+import itertools
 import logging
 import os
 import re
@@ -28,6 +29,8 @@ _OF_THE_WHOLE_STUDY = {"gpu_id", "output", "checkpoint_dir", "resume"}
 
 
 class Experiment(Group):
+    """The content of an experiment file."""
+
     settings: dict[str, Any] = {}
     models: Names = []
     runs: dict[str, dict[str, Any]] = {}  # By name: its own settings and `seeds`, and a `sweep` of lists to go through.
@@ -50,7 +53,8 @@ class Variant:
         return f"runs/{number:02d}-{re.sub(r'[^A-Za-z0-9.]+', '-', self.name).strip('-.')[:60]}-seed{seed}"
 
 
-def read_experiment(experiment: str | os.PathLike[str] | None, flags: Mapping[str, Any]) -> dict[str, Any]:
+def read_experiment(experiment: str | os.PathLike[str] | None, flags: Mapping[str, Any]) -> Experiment:
+    """A file, or a shipped one by name, under the `flags` that are not `None`. `models` replaces the file's runs."""
     content: dict[str, Any] = {}
     if experiment:
         path = expanded(experiment) if expanded(experiment).exists() else shipped("experiment").get(str(experiment))
@@ -62,10 +66,11 @@ def read_experiment(experiment: str | os.PathLike[str] | None, flags: Mapping[st
     if flags.get("models"):
         content.pop("runs", None)
     content |= {key: value for key, value in flags.items() if value is not None}
-    plan = check(Experiment, _with_plain_names(content))
-    for run in plan["runs"].values() if flags.get("seeds") is not None else []:
-        run.pop("seeds", None)
-    if not (plan["models"] or plan["runs"]):
+    plan = Experiment(**check(Experiment, _with_plain_names(content)))
+    if flags.get("seeds") is not None:
+        for run in plan.runs.values():
+            run.pop("seeds", None)
+    if not (plan.models or plan.runs):
         raise InputError("Name what to compare, such as --models=Vanilla,PopNeg,DTDN, or give an --experiment.")
     return plan
 
@@ -96,54 +101,76 @@ def _with_plain_names(content: Mapping[str, Any]) -> dict[str, Any]:
     return plain
 
 
-def variants(plan: Mapping[str, Any], dataset: Data, shared: Mapping[str, Any]) -> list[Variant]:
-    """A shared setting goes to the models that have it. With a sequential model, all get its split.
-
-    The dial lifts any model, so all get it or none does.
-    """
-    shared = {"dial": True, **shared}
-    runs = {model: {"model": model} for model in plan["models"]} | plan["runs"]
-    defaults = {name: Config(own.get("model", shared.get("model"))) for name, own in runs.items()}
-    known = {key for config in defaults.values() for key in config.settings}
+def variants(plan: Experiment, dataset: Data, shared: Mapping[str, Any]) -> list[Variant]:
+    """The rows of the result table. A `shared` setting goes to the models that have it."""
+    shared = {"dial": True, **shared}  # The dial lifts any model, so all get it or none does.
+    runs = {model: {"model": model} for model in plan.models} | plan.runs
+    defaults = {name: Config(run.get("model", shared.get("model"))) for name, run in runs.items()}
     if sequential := next((config for config in defaults.values() if config.is_sequential), None):
-        shared = layers.merge({"eval_args": sequential.settings["eval_args"]}, shared)
-    unnamed = [
-        name for name, own in runs.items() if "backbone" in defaults[name].settings and not _names_its_backbone(own)
-    ]
-    backbones = plan["backbones"]
-    if not (backbones or shared.get("backbone")) and len({defaults[name].backbone for name in unnamed}) > 1:
-        logger.info("The models' default backbones differ, so all get %s. --backbones names others.", _COMMON_BACKBONE)
-        backbones = [_COMMON_BACKBONE]
+        shared = layers.merge({"eval_args": sequential.settings["eval_args"]}, shared)  # All get its split.
+    backbones = _backbones_by_run(plan, runs, defaults, shared)
     found = []
-    for name, own in runs.items():
-        own, keys = dict(own), defaults[name].settings
-        sweep, seeds = own.pop("sweep", {}), check(Experiment, {"seeds": own.pop("seeds", plan["seeds"])})["seeds"]
-        extends = own.pop("extends", None)
+    for name, run in runs.items():
+        run_settings, sweep, seeds = _parts_of_run(name, run, plan.seeds)
+        extends = run_settings.pop("extends", None)
         if extends and not defaults[name].backbone:
             raise InputError(f"The run '{name}' cannot extend '{extends}': its model has no backbone.")
-        if not (isinstance(sweep, dict) and all(isinstance(values, list) and values for values in sweep.values())):
-            raise InputError(f"The sweep of '{name}' must give each setting a list of values.")
-        for key in layers.normalise(own | sweep).keys() & SHARED - {"keep_intervened"}:
-            raise InputError(f"The run '{name}' sets '{key}', but all runs share one split and one way of scoring.")
-        if misplaced := layers.normalise(own | sweep).keys() & _OF_THE_WHOLE_STUDY:
-            raise InputError(f"The run '{name}' sets '{min(misplaced)}', which is a setting of the whole comparison.")
-        # A key that no model declares is a mistake, unless one of them takes any key.
-        gets_the_rest = defaults[name].takes_any_key or not any(one.takes_any_key for one in defaults.values())
-        taken = {*keys, "model", "dataset", *(shared.keys() - known if gets_the_rest else ())}
-        usable = {key: value for key, value in shared.items() if key in taken}
-        if keys["train_neg_sample_args"] is None and isinstance(usable.get("train_neg_sample_args"), dict):
-            del usable["train_neg_sample_args"]
-        for backbone in backbones if backbones and name in unnamed else [None]:
-            for point in grid(sweep):
-                of_run = layers.merge(layers.normalise(own | point), {"backbone": backbone} if backbone else {})
-                if extends:
-                    on_backbone = (usable | of_run).get("backbone") or defaults[name].backbone
-                    of_run = layers.merge(model_defaults.of_shared_file(extends, on_backbone), of_run)
-                config = Config(None, dataset, None, layers.merge(usable, of_run))
-                label = " ".join([name, *(f"{key.rpartition('.')[2]}={value}" for key, value in point.items())])
-                label += f" ({config.backbone})" if config.backbone else ""
-                found.append(Variant(label, name, config, seeds or [config.typed.seed], point))
+        usable = _usable_by(defaults[name], shared, everyone=list(defaults.values()))
+        for backbone, point in itertools.product(backbones.get(name) or [None], grid(sweep)):
+            of_run = layers.merge(layers.normalise(run_settings | point), {"backbone": backbone} if backbone else {})
+            if extends:
+                on_backbone = (usable | of_run).get("backbone") or defaults[name].backbone
+                of_run = layers.merge(model_defaults.of_shared_file(extends, on_backbone), of_run)
+            config = Config(dataset=dataset, config_dict=layers.merge(usable, of_run))
+            found.append(Variant(_label(name, point, config), name, config, seeds or [config.typed.seed], point))
     return found
+
+
+def _backbones_by_run(
+    plan: Experiment, runs: Mapping[str, Any], defaults: Mapping[str, Config], shared: Mapping[str, Any]
+) -> dict[str, Sequence[str | None]]:
+    """The backbones to go through, for each run whose model has one and that does not name it."""
+    left_open = [name for name, run in runs.items() if defaults[name].backbone and not _names_its_backbone(run)]
+    backbones = plan.backbones
+    if not (backbones or shared.get("backbone")) and len({defaults[name].backbone for name in left_open}) > 1:
+        logger.info("The models' default backbones differ, so all get %s. --backbones names others.", _COMMON_BACKBONE)
+        backbones = [_COMMON_BACKBONE]
+    return dict.fromkeys(left_open, backbones)
+
+
+def _parts_of_run(
+    name: str, run: Mapping[str, Any], common_seeds: list[int] | None
+) -> tuple[dict[str, Any], dict[str, list[Any]], list[int] | None]:
+    """A run's settings, its sweep and its seeds, checked."""
+    settings = dict(run)
+    sweep = settings.pop("sweep", {})
+    seeds = check(Experiment, {"seeds": settings.pop("seeds", common_seeds)})["seeds"]
+    if not (isinstance(sweep, dict) and all(isinstance(values, list) and values for values in sweep.values())):
+        raise InputError(f"The sweep of '{name}' must give each setting a list of values.")
+    keys = layers.normalise(settings | sweep).keys()
+    if common := keys & (SHARED - {"keep_intervened"}):
+        raise InputError(f"The run '{name}' sets '{min(common)}', but all runs share one split and one way of scoring.")
+    if misplaced := keys & _OF_THE_WHOLE_STUDY:
+        raise InputError(f"The run '{name}' sets '{min(misplaced)}', which is a setting of the whole comparison.")
+    return settings, sweep, seeds
+
+
+def _usable_by(defaults: Config, shared: Mapping[str, Any], everyone: Sequence[Config]) -> dict[str, Any]:
+    """The shared settings that go to the model of these defaults."""
+    taken = {*defaults.settings, "model", "dataset"}
+    # A key that no model declares goes to those that take any key. If there are none, each will refuse it.
+    if defaults.takes_any_key or not any(config.takes_any_key for config in everyone):
+        taken |= shared.keys() - {key for config in everyone for key in config.settings}
+    if defaults.typed.train_neg_sample_args is None and isinstance(shared.get("train_neg_sample_args"), dict):
+        taken.remove("train_neg_sample_args")
+    return {key: value for key, value in shared.items() if key in taken}
+
+
+def _label(name: str, point: Mapping[str, Any], config: Config) -> str:
+    words = [name, *(f"{key.rpartition('.')[2]}={value}" for key, value in point.items())]
+    if config.backbone:
+        words.append(f"({config.backbone})")
+    return " ".join(words)
 
 
 def _names_its_backbone(run: Mapping[str, Any]) -> bool:
@@ -159,6 +186,4 @@ def split_config(table: Sequence[Variant], dataset: Data, shared: Mapping[str, A
     config = min(table, key=lambda variant: (not variant.config.is_sequential, variant.name)).config
     seeds = {key: shared[key] for key in ("seed", "split_seed") if key in shared}  # Not one run's own seed.
     settings = {key: value for key, value in config.settings.items() if key != "seed"} | seeds
-    return Config(
-        None, dataset, None, settings | {"model": config.model, "dataset": config.dataset, "keep_intervened": 1}
-    )
+    return Config(config.model, dataset, config_dict=settings | {"dataset": config.dataset, "keep_intervened": 1})

@@ -102,7 +102,7 @@ def shared_settings(
         settings["train_neg_sample_args"] = asked["train_neg_sample_args"]
     settings |= {"model": asked.get("model", config.model), "dataset": config.dataset}
     return config, settings | {
-        "split_seed": config.typed.split_seed,
+        "split_seed": config.split_seed,
         "refit": config.typed.refit,
         "resume": False,
         "output": None,

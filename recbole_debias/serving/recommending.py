@@ -35,30 +35,37 @@ class Recommender:
     """`rows` are those that the model was trained on; `past` marks the ones that count as a user's history."""
 
     def __init__(self, model: Any, config: Config, rows: Rows, request: Request, past: np.ndarray) -> None:
-        self.ranker, self.config, self.rows, self.request = ranker_of(model, config, rows), config, rows, request
-        self.user_field, liked = config.typed.USER_ID_FIELD, request.events[request.events["liked"]]
-        self.queries = Interaction(
-            {self.user_field: torch.from_numpy(request.users), _PLACE: torch.arange(len(request.users))}
-        )
-        own, self.dial, device = undialled_scorer(model, config, rows), self.ranker.dial, config.device
-        self.scorers = {_MODEL: own, _HISTORY: own, _FALLBACK: most_popular(rows, device)}
+        self.config, self.rows, self.request = config, rows, request
+        self.ranker = ranker_of(model, config, rows)
+        self.dial = self.ranker.dial
+        users, places = torch.from_numpy(request.users), torch.arange(len(request.users))
+        self.queries = Interaction({config.typed.USER_ID_FIELD: users, _PLACE: places})
+        by_model = undialled_scorer(model, config, rows)
+        self.scorers = {_MODEL: by_model, _HISTORY: by_model, _FALLBACK: most_popular(rows, config.device)}
         self.histories: csr_array | None = None
-        is_known = self._add_sequences(past) if config.is_sequential else rows.activity[request.users] > 0
+
+        given_likes = request.events[request.events["liked"]]
+        is_known = self._add_sequences(past, given_likes) if config.is_sequential else rows.activity[request.users] > 0
         self.source = np.where(is_known, _MODEL, _FALLBACK)
-        self.source[liked["place"]] = _HISTORY
-        if len(liked) and not config.is_sequential:
-            if not self.ranker.ranks_from_history:
-                raise InputError(f"RecBole's {config.model} cannot rank from a given history. Our own models can.")
-            self.histories = (rows.matrix(past)[request.users] + request.matrix(liked, rows.shape[1])).sign()
-            from_history = self.ranker.score_users(self.ranker.choices, self.histories)
-            self.scorers[_HISTORY] = finished(lambda queries: from_history(queries[_PLACE]), rows, None, device)
+        self.source[given_likes["place"]] = _HISTORY
+        if len(given_likes) and not config.is_sequential:
+            self._add_histories(past, given_likes)
         if len(new := np.flatnonzero(self.source == _FALLBACK)):
             message = "%d user(s), such as '%s', have no likes that the model knows: they get the most popular items."
             logger.warning(message, len(new), request.names[new[0]])
 
-    def _add_sequences(self, past: np.ndarray) -> np.ndarray:
+    def _add_histories(self, past: np.ndarray, given: pd.DataFrame) -> None:
+        """Score the users who bring new likes from those and their stored ones."""
+        rows, request = self.rows, self.request
+        if not self.ranker.ranks_from_history:
+            raise InputError(f"RecBole's {self.config.model} cannot rank from a given history. Our own models can.")
+        self.histories = (rows.matrix(past)[request.users] + request.matrix(given, rows.shape[1])).sign()
+        from_history = self.ranker.score_users(self.ranker.choices, self.histories)
+        self.scorers[_HISTORY] = finished(lambda queries: from_history(queries[_PLACE]), rows, None, self.config.device)
+
+    def _add_sequences(self, past: np.ndarray, given: pd.DataFrame) -> np.ndarray:
         """Each user's stored history, then the given one. Returns who has any."""
-        rows, request, given = self.rows, self.request, self.request.events[self.request.events["liked"]]
+        rows, request = self.rows, self.request
         order, _ = timelines(rows, past)
         place = np.full(rows.shape[0], -1)
         place[request.users] = np.arange(len(request.users))
@@ -98,20 +105,19 @@ class Recommender:
         return tuple(map(np.concatenate, zip(*ranked, strict=True)))
 
     def tables(self, top: int, excluded: np.ndarray) -> Iterator[pa.Table]:
+        """The lists, a block of users at a time. `excluded` marks the rows whose items their user is not shown."""
         rows, request = self.rows, self.request
         hidden = rows.matrix(excluded)[request.users] + request.matrix(request.events, rows.shape[1])
         everyone, top = np.arange(len(request.users)), min(top, rows.shape[1] - 1)
-        names, item_ids, titles = (
-            pa.array(request.names),
-            pa.array(rows.item_ids),
-            rows.titles and pa.array(rows.titles),
-        )
+        names, item_ids = pa.array(request.names), pa.array(rows.item_ids)
+        titles = pa.array(rows.titles) if rows.titles else None
         explain = self.ranker.score_parts(request.users, self.histories, self.source == _HISTORY)
         step = max(1, _LINES_A_BLOCK // top)
         for start in everyone[::step]:
             places = everyone[start : start + step]
             items, scores, undialled = self._rank(places, hidden, top)
-            place, rank = (real := items > 0).nonzero()
+            real = items > 0  # A list that has run out of items is padded with 0.
+            place, rank = real.nonzero()
             columns = {"user_id": names.take(places[place]), "rank": rank + 1, "item_id": item_ids.take(items[real])}
             columns["score"] = scores[real]
             if titles:

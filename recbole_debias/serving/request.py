@@ -26,15 +26,22 @@ EVERYTHING = frozenset([*PARTS, "disliked"])
 
 
 def parse_exclude(exclude: Iterable[str] | str | None) -> frozenset[str]:
-    names = ["all"] if exclude is None else exclude.split(",") if isinstance(exclude, str) else exclude
+    """The kinds of known item that lists leave out, from what the user wrote."""
+    if exclude is None:
+        return EVERYTHING
+    names = exclude.split(",") if isinstance(exclude, str) else exclude
     chosen = frozenset(name.strip() for name in names)
-    for name in chosen - EVERYTHING - {"all", "none"}:
-        raise InputError(f"Bad value '{name}' for 'exclude'. {nearest(name, [*PARTS, 'disliked', 'all', 'none'])}")
+    options = [*PARTS, "disliked", "all", "none"]
+    if unknown := chosen.difference(options):
+        raise InputError(f"Bad value '{min(unknown)}' for 'exclude'. {nearest(min(unknown), options)}")
     return EVERYTHING if "all" in chosen else chosen - {"none"}
 
 
 def rows_of(rows: Rows, names: frozenset[str]) -> np.ndarray:
-    parts = [PARTS[name] for name in names & PARTS.keys()] + [Part.EXCLUDED] * ("train" in names)
+    """A mask of the rows of these kinds. A like that is in no part counts with training."""
+    parts = [PARTS[name] for name in names & PARTS.keys()]
+    if "train" in names:
+        parts.append(Part.EXCLUDED)
     in_no_part = np.where(rows.liked_in_the_end, "train" in names, "disliked" in names)
     return np.where(rows.liked, rows.likes(*parts), in_no_part)
 
@@ -80,10 +87,18 @@ def _read_history(history: History, config: Config, rows: Rows) -> pd.DataFrame:
     return pairs.astype({"user": str, "item": str})
 
 
+def _default_users(history: History | None, events: pd.DataFrame, rows: Rows) -> Ids:
+    if history is None:
+        return rows.user_ids[1:]
+    return history.keys() if isinstance(history, Mapping) else events["user"]  # A mapping may give a user no items.
+
+
 def make_request(users: Ids | None, history: History | None, config: Config, rows: Rows) -> Request:
+    """`users` defaults to those of `history`, or else to all. History items that the run does not know are left out."""
     events = _read_history({} if history is None else history, config, rows)
-    default = rows.user_ids[1:] if history is None else history if isinstance(history, Mapping) else events["user"]
-    names = list(dict.fromkeys(_as_text(default if users is None else users)))
+    if users is None:
+        users = _default_users(history, events, rows)
+    names = list(dict.fromkeys(_as_text(users)))
     if not names:
         raise InputError("No user was asked for.")
     events = events.assign(place=pd.Index(names).get_indexer(events["user"]), raw=events["item"])

@@ -34,6 +34,7 @@ from recbole_debias.serving.writing import (
 )
 from recbole_debias.settings import layers
 from recbole_debias.settings.admission import admitted
+from recbole_debias.settings.files import aliases
 from recbole_debias.settings.schema import EvaluationSettings
 from recbole_debias.storage import atomic, write_json
 from recbole_debias.terminal import headline, logging_to_screen
@@ -53,6 +54,8 @@ def _without_repeats(given: dict[str, Any], stored: dict[str, Any]) -> dict[str,
     changes = dict(given)
     if changes["model"] is None:
         del changes["model"]
+    elif isinstance(changes["model"], str) and changes["model"] in aliases():
+        changes["model"] = aliases()[changes["model"]]["model"]
     sampler = (stored["train_neg_sample_args"] or {}).get("distribution")
     repeats = {"model": stored["model"], "backbone": stored.get("backbone")}
     repeats["train_neg_sample_args"] = {"distribution": sampler}

@@ -46,6 +46,12 @@ def _stays_text(key: str, value: str) -> bool:
     return re.fullmatch(r"0\d+", value) is not None
 
 
+def has_key(settings: Mapping[str, Any], key: str) -> bool:
+    """Whether nested settings hold a key, which may be dotted."""
+    outer, _, inner = key.partition(".")
+    return inner in (settings.get(outer) or {}) if inner else outer in settings
+
+
 def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     """Later layers win."""
     merged: dict[str, Any] = {}

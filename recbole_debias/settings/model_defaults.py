@@ -119,9 +119,5 @@ def default_space(model_class: Any, settings: Mapping[str, Any]) -> dict[str, An
     """The inherited search space, as far as the model has its settings, and the class's own `search_space`."""
     files = inherits_from(model_class)
     inherited = read_settings(shipped("search")[files]) if files else {}
-
-    def applies(name: str) -> bool:
-        outer, _, inner = name.partition(".")
-        return inner in (settings.get(outer) or {}) if inner else outer in settings
-
-    return {name: rule for name, rule in inherited.items() if applies(name)} | getattr(model_class, "search_space", {})
+    usable = {name: rule for name, rule in inherited.items() if layers.has_key(settings, name)}
+    return usable | getattr(model_class, "search_space", {})

@@ -72,7 +72,7 @@ class ModelContract:
 
     def test_learns_a_planted_pattern_and_reloads(self, case: Case, tmp_path: Path) -> None:
         data = walks() if Config(case.model, config_dict=case.settings).is_sequential else planted()
-        settings = QUICK | {"epochs": 12, "stopping_step": 12} | case.settings
+        settings: dict[str, Any] = QUICK | {"epochs": 12, "stopping_step": 12} | case.settings
         result = recbole_debias.run(case.model, data, output=tmp_path / "run", **settings)
         assert result["test_result"]["recall@20"] > self.least_recall
         assert recbole_debias.evaluate(result["output"], threads=1, use_gpu=False) == result["test_result"]

@@ -111,7 +111,7 @@ def test_a_comparison_and_its_page(command, clicks):
     assert summary["name"].iloc[-1].startswith("'=1+1")
     assert len({recbole_debias.load(Path("c", folder)).rows.fingerprint() for folder in summary["folder"]}) == 1
     alone = recbole_debias.run(
-        "Vanilla", "a.csv", seed=2, split_seed=2020, epochs=2, threads=1, use_gpu=False, saved=False
+        "Vanilla", "a.csv", seed=2, split_seed=2020, epochs=2, dial=True, threads=1, use_gpu=False, saved=False
     )
     assert summary["recall@20"][1] == alone["test_result"]["recall@20"]
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 from helpers import GENERAL, build, same_weights, shop, trained, walks
 
-from recbole_debias import registry
+from recbole_debias import InputError, registry
 from recbole_debias.config import Config
 from recbole_debias.data import Dataset
 from recbole_debias.data.rows import Part, Rows
@@ -79,6 +79,29 @@ def test_losses_may_be_one_tensor(clicks, monkeypatch):
     plain, _ = trained("Vanilla", clicks, epochs=1)
     assert same_weights(plain.model, named.model)
     assert plain.history[0]["losses"] == {"loss": named.history[0]["losses"]["bpr"]}
+
+
+@pytest.mark.parametrize(
+    "read",
+    [lambda backbone: backbone.table[1:5], lambda backbone: backbone(torch.arange(1, 5))],
+    ids=["table", "again"],
+)
+def test_a_loss_may_read_the_table_beside_its_batch(clicks, monkeypatch, read):
+    def losses(self, batch):
+        return log_loss(batch.margins()).mean() + (read(self.backbone) - 1).square().mean()
+
+    monkeypatch.setattr(Vanilla, "losses", losses)
+    ours, torchs = (
+        trained("Vanilla", clicks, epochs=1, steps_per_epoch=5, learner=name)[0].model.backbone.table
+        for name in ("adam", "dense_adam")
+    )
+    torch.testing.assert_close(ours, torchs, atol=1e-4, rtol=0)
+
+
+def test_a_ranking_setting_must_list_values(clicks, monkeypatch):
+    monkeypatch.setattr(Vanilla, "ranking_settings", ("init_scale",))
+    with pytest.raises(InputError, match="'init_scale' is among the ranking_settings"):
+        build("Vanilla", clicks)
 
 
 def test_a_schedule_follows_epochs_that_are_assigned_after_the_model_is_built(clicks):

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from recbole_debias.config import Config
 from recbole_debias.data import Dataset
 from recbole_debias.data.training_rows import TrainingRows
+from recbole_debias.errors import InputError
 from recbole_debias.model.abstract_recommender import DebiasedRecommender
 from recbole_debias.model.backbones.base import Lookup
 from recbole_debias.model.ranker import Choices, Judge, Ranker, grid
@@ -50,6 +51,9 @@ class Model(Ranker, AbstractRecommender):
         super().__init__(config, dataset)
         self.settings = config.typed
         self.rows = TrainingRows(dataset.rows, self.needs_table)
+        for name in self.ranking_settings:
+            if not self.candidates(name):
+                raise InputError(f"'{name}' is among the ranking_settings, so it must be a setting that lists values.")
         self.choices = {name: self.candidates(name)[0] for name in self.ranking_settings}
         self.other_parameter_name = ["choices"]
         self._derived: dict[str, Any] = {}

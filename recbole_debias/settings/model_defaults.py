@@ -81,7 +81,7 @@ def _from_files(model: str, backbone: Any = None) -> dict[str, Any]:
     return layers.merge(*files)
 
 
-def of_shared_file(name: Any, backbone: str) -> dict[str, Any]:
+def of_shared_file(name: Any, backbone: Any) -> dict[str, Any]:
     """One of the files that models list under `extends`, with its section for the backbone."""
     if name not in _SHARED_FILES:
         raise InputError(f"Bad value {name!r} for 'extends': {nearest(name, _SHARED_FILES)}")

@@ -44,7 +44,7 @@ class RowAdam(Averaging):
         self.rows = [torch.arange(len(table), device=table.device) for table in self.weights]
         self.moments = [_Moments(torch.zeros_like(table), torch.zeros_like(table)) for table in self.weights]
         self.averages: list[Tensor] = []  # One for each of `weights`, while the average is on.
-        self._looked_up: tuple[Tensor, Tensor] | None = None
+        self._looked_up: list[tuple[Tensor, Tensor]] = []  # This step's rows, each time with their copy.
 
     def average_over(self, epochs: float, steps_per_epoch: int) -> None:
         super().average_over(epochs, steps_per_epoch)
@@ -64,31 +64,36 @@ class RowAdam(Averaging):
         """A copy of some distinct rows of the table. The next step moves them by the gradient of that copy."""
         vectors = take_rows(self.weights[0], rows)
         if torch.is_grad_enabled():
-            assert self._looked_up is None, "A step may look the table up only once."
-            self._looked_up = rows, vectors.requires_grad_()
+            self._looked_up.append((rows, vectors.requires_grad_()))
         return vectors
 
     def zero_grad(self) -> None:
         for parameter in self.others if self.table is None else (self.table, *self.others):
             parameter.grad = None
 
-    def _gradients(self) -> Iterator[tuple[Tensor, Tensor | None]]:
+    def _gradients(self) -> Iterator[tuple[Tensor, Tensor]]:
         """For each of `weights`, the rows to move and their gradient."""
-        if self._looked_up:
-            rows, vectors = self._looked_up
-            self._looked_up = None
-            yield rows, vectors.grad
-        elif self.table is not None:
-            yield self.rows[0], self.table.grad
+        if self.table is not None:
+            yield self._table_gradient(self.table)
         if self.others:
             pieces = [torch.zeros_like(one) if one.grad is None else one.grad for one in self.others]
             yield self.rows[-1], nn.utils.parameters_to_vector(pieces)[None]
+
+    def _table_gradient(self, table: nn.Parameter) -> tuple[Tensor, Tensor]:
+        """A loss that reads the table in more than one `lookup`, or directly, gets a step on all rows."""
+        pieces = [(rows, vectors.grad) for rows, vectors in self._looked_up if vectors.grad is not None]
+        self._looked_up = []
+        if len(pieces) == 1 and table.grad is None:
+            return pieces[0]
+        gradient = torch.zeros_like(table) if table.grad is None else table.grad
+        for rows, piece in pieces:
+            gradient.index_add_(0, rows, piece)
+        return self.rows[0], gradient
 
     def step(self) -> None:
         self.steps += 1
         step = AdamStep(self.steps, self.param_groups[0]["lr"], *self.betas, self.decay)
         for weights, moments, (rows, gradient) in zip(self.weights, self.moments, self._gradients(), strict=True):
-            assert gradient is not None
             adam_rows(weights, moments.mean, moments.square, rows, gradient, step)
         if self.span and self.steps % self.interval == 0:
             for average, weights in zip(self.averages, self.weights, strict=True):

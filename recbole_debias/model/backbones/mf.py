@@ -20,7 +20,7 @@ class MF(Backbone):
         return self._lookup(nodes) if self._lookup else self.table.index_select(0, nodes)
 
     def before_propagation(self, nodes: Tensor, vectors: Tensor) -> Tensor:
-        """Nothing is propagated, and a step may read the table only once."""
+        """Nothing is propagated, and a second look at the table would make the step move all of its rows."""
         return vectors.flatten(1)
 
     @contextmanager

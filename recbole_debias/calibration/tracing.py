@@ -17,7 +17,7 @@ from recbole_debias.ranking.prices import ExposurePrices
 from recbole_debias.ranking.shortlists import CandidatePool, shortlist
 
 # Values of η, in the unit in which a gain of 1 makes an item e times as likely.
-_PRICES = (0.05, 0.1, 0.15, *(0.2 * 1.12**step for step in range(27)))
+_PRICES = (0.15, 0.3, 0.45, *(0.55 * 1.12**step for step in range(30)))
 _CLEAR_GAIN = 2.0  # Standard errors by which a change must beat no change.
 _MOST_COST = 0.5  # The curve ends here.
 _MOST_VALID_SLOTS, _MOST_PRICED_SLOTS = 20 * 8192, 20 * 4096

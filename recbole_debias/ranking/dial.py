@@ -2,7 +2,7 @@
 likes, and ranking decides how much popularity goes into the lists.
 
     final(u, i) = s(u, i) + b_i
-    b_i = -γ ln p_i - c / p_i + β ln((r_i + 1) / p_i) - η ln(1 + e_i / ē)
+    b_i = -γ ln p_i - c / p_i + β ln((r_i + 1) / p_i) - η ln(1 + e_i / 10ē)
 
 p is the item's training count, r that count decayed by age, e its slots in all users' lists and ē their mean.
 s must be on a log scale, so a score that is a sum of evidence, as EASE's is, has its logarithm taken first.
@@ -29,8 +29,8 @@ class Setting:
     price: float = 0.0  # η
 
     def on_log_scale(self, scores: Tensor) -> Tensor:
-        """s. The given scores stay as they are."""
-        return scores if self.floor is None else scores.clamp(min=0).add_(self.floor).log_()
+        """Turn the scores into s, in place."""
+        return scores if self.floor is None else scores.clamp_(min=0).add_(self.floor).log_()
 
     def offsets(self, rows: Rows) -> np.ndarray:
         """Each item's b without its price, which takes the lists of all users to work out."""
@@ -52,9 +52,13 @@ class Dial:
     setting: Setting
     offsets: Tensor  # Each item's b, on the model's device.
 
+    def apply(self, scores: Tensor) -> Tensor:
+        """Turn a model's scores `[B, items]` into the final ones, in place."""
+        return self.setting.on_log_scale(scores).add_(self.offsets)
+
     def applied_to(self, scores: Tensor) -> Tensor:
-        """The final scores `[B, items]`, as a new tensor."""
-        return self.setting.on_log_scale(scores) + self.offsets
+        """The final scores as a new tensor, for a caller that also needs the model's own."""
+        return self.apply(scores.clone())
 
 
 def unpriced_dial(setting: Setting, rows: Rows, device: torch.device) -> Dial:

@@ -23,7 +23,7 @@ def dial_of(model: Any) -> Dial | None:
 def finished(scorer: Scorer, rows: Rows | TrainingRows, dial: Dial | None, device: torch.device) -> Scorer:
     """Through the dial, if there is one, and without the items that the model's rows do not know of yet."""
     if dial is not None:
-        return lambda queries: dial.applied_to(scorer(queries))
+        return lambda queries: dial.apply(scorer(queries))
     if not rows.barred.any():
         return scorer
     barred = torch.from_numpy(rows.barred).to(device)

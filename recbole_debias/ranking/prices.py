@@ -13,6 +13,9 @@ _MOST_SLOTS = 2**20  # Some 50,000 lists of 20 tell each item's share of the slo
 _FIRST_ROUNDS, _LATER_ROUNDS = range(1, 21), range(4, 11)
 _MOST_MISSED = 0.02  # The share of the slots that may go to items which the shortlists lack.
 _MOST_DEEPENINGS = 5
+# A price is about linear in exposure up to this. With 1, more accuracy goes into lifting items that are hardly shown,
+# and the same cut in top share costs about a tenth more.
+_MANY_TIMES_THE_MEAN = 10
 
 
 class ExposurePrices:
@@ -25,7 +28,7 @@ class ExposurePrices:
         self.pool = CandidatePool(scorer, setting, users, k, device)
         self.pool.deepen(self.unpriced)
         self.exposure = self.slots(self.unpriced)
-        self.mean = max(self.exposure.sum(), 1) / np.count_nonzero(rows.popularity)
+        self.many_slots = _MANY_TIMES_THE_MEAN * max(self.exposure.sum(), 1) / np.count_nonzero(rows.popularity)
 
     def slots(self, offsets: np.ndarray) -> np.ndarray:
         """How many lists hold each item."""
@@ -48,7 +51,7 @@ class ExposurePrices:
             self.pool.deepen(offsets)
 
     def _offsets(self, price: float) -> np.ndarray:
-        return (self.unpriced - price * np.log1p(self.exposure / self.mean)).astype(np.float32)
+        return (self.unpriced - price * np.log1p(self.exposure / self.many_slots)).astype(np.float32)
 
 
 def work_out(setting: Setting, scorer: Scorer, users: Queries, rows: Rows, k: int, device: torch.device) -> Dial:

@@ -26,7 +26,7 @@ class Shortlists:
     scores: np.ndarray  # The model's own, of the same shape.
 
     def on_log_scale(self, setting: Setting) -> Self:
-        return type(self)(self.items, setting.on_log_scale(torch.from_numpy(self.scores)).numpy())
+        return type(self)(self.items, setting.on_log_scale(torch.tensor(self.scores)).numpy())
 
     def joined(self, other: Self) -> Self:
         """Each query's items of both."""

@@ -135,3 +135,13 @@ def test_threads_do_not_change_the_draw():
         drawn.append(sampler.sample(5, 1.0, CPU))
     assert torch.equal(*drawn)
     assert not torch.equal(drawn[0], sampler.sample(5, 1.0, CPU))
+
+
+@pytest.mark.parametrize(("lone_items", "expected"), [(5, 0), (80, 80 / 140)])
+def test_one_row_items_are_each_others_negatives_where_they_abound(lone_items, expected):
+    """Ten users share six items, and each lone item has a user of its own."""
+    dense = np.zeros((10 + lone_items, 7 + lone_items), np.float32)
+    dense[:10, 1:7], dense[10:, 7:] = 1, np.eye(lone_items)
+    torch.manual_seed(0)
+    negatives = sampler_of(csr_array(dense), {"distribution": "margin", "margin_share": 0.1}).sample(200, 1.0, CPU)
+    assert (negatives[60:] >= 7).float().mean() == pytest.approx(expected, abs=0.02)

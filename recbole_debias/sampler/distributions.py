@@ -5,6 +5,8 @@ import numpy as np
 from recbole_debias.kernels.draw import SamplingTable
 from recbole_debias.sampler.negatives import NegativeSampler
 
+_MOST_TIED_WEIGHT = 0.2  # The share of all weight that a margin may leave out for being of the very same count.
+
 
 class Uniform(NegativeSampler):
     """Draws all items evenly."""
@@ -51,7 +53,10 @@ class Margin(_RarerOrCommoner):
             if not (has_too_few & (margins >= 1)).any():
                 break
             margins[has_too_few] /= 2
-        prefix_end[has_too_few] = suffix_start[has_too_few] = 0
+        # Where one-row items abound, keeping them from being negatives for each other lifts them above all others.
+        left_out = (self.edges[suffix_start] - self.edges[prefix_end]) / self.edges[-1]
+        has_no_margin = has_too_few | ((margins < 1) & (left_out > _MOST_TIED_WEIGHT))
+        prefix_end[has_no_margin] = suffix_start[has_no_margin] = 0
         weight_below, weight_above = self.edges[prefix_end], self.edges[-1] - self.edges[suffix_start]
         return prefix_end, suffix_start, weight_below / (weight_below + weight_above)
 

@@ -20,6 +20,7 @@ from recbole_debias.api import (
 from recbole_debias.errors import InputError
 
 if TYPE_CHECKING:
+    from recbole_debias import registry
     from recbole_debias.model.embedding import Batch, EmbeddingModel
     from recbole_debias.serving import Run
 
@@ -41,6 +42,7 @@ __all__ = [
     "EmbeddingModel",
     "Batch",
     "InputError",
+    "registry",
 ]
 
 # These need torch, so they are imported when first asked for.
@@ -48,6 +50,8 @@ _CLASSES = {"Run": "serving", "EmbeddingModel": "model.embedding", "Batch": "mod
 
 
 def __getattr__(name: str) -> Any:
+    if name == "registry":
+        return importlib.import_module(f"{__name__}.registry")
     if name not in _CLASSES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_CLASSES[name]}"), name)

@@ -13,6 +13,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+from recbole_debias.guest import keeping_host_state
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -108,6 +110,7 @@ def load(
     return serving.load(folder, **settings | _given(model=model, dial=dial, accuracy_budget=accuracy_budget))
 
 
+@keeping_host_state()
 def recommend(
     folder: Place,
     output: Place | None = None,
@@ -144,6 +147,7 @@ def recommend(
     serving.recommend(folder, output, users, top, exclude, history, use, overwrite=overwrite, **settings)
 
 
+@keeping_host_state()
 def evaluate(
     folder: Place,
     part: Literal["test", "valid"] = "test",
@@ -180,6 +184,7 @@ def evaluate(
     return serving.evaluate(folder, part, output=output, overwrite=overwrite, **settings)
 
 
+@keeping_host_state()
 def export(
     folder: Place,
     output: Place,
@@ -245,6 +250,7 @@ def split(
     return serving.split(dataset, output, config_file_list, config_dict, overwrite=overwrite, **settings)
 
 
+@keeping_host_state()
 def compare(
     models: Sequence[ModelName] | str | None = None,
     dataset: Place | pd.DataFrame | None = None,
@@ -290,6 +296,7 @@ def compare(
     return studies.compare(*plan, ray_address, config_file_list, overwrite=overwrite, **settings)
 
 
+@keeping_host_state()
 def tune(
     model: ModelName | None = None,
     dataset: Place | pd.DataFrame | None = None,
@@ -332,13 +339,23 @@ def tune(
     return studies.tune(*plan, ray_address, config_file_list, overwrite=overwrite, **settings | _given(output=output))
 
 
-def report(folder: Place, output: Place | None = None, *, overwrite: bool = False) -> Path:
+@keeping_host_state()
+def report(
+    folder: Place,
+    output: Place | None = None,
+    *,
+    model: Sequence[ModelName] | ModelName | None = None,
+    overwrite: bool = False,
+    **parts: Any,
+) -> Path:
     """Write one self-contained page for a run, a comparison or a search, with its figures and tables as files too.
 
     Args:
         folder: The folder of the run, the comparison or the search.
         output: The folder to write into, or the page's own path. By default it is `folder`.
+        model: Your own classes again, if the runs were trained with any that are not registered.
         overwrite: Whether files that an earlier report did not write, or that were edited since, may be replaced.
+        **parts: Likewise your own `backbone` or `metrics`.
 
     Returns:
         The path of the page.
@@ -348,7 +365,9 @@ def report(folder: Place, output: Place | None = None, *, overwrite: bool = Fals
         'report.html'
     """
     from recbole_debias import reporting
+    from recbole_debias.settings.admission import admit_for_report
 
+    admit_for_report(model=model, **parts)
     return reporting.report(folder, output, overwrite=overwrite)
 
 

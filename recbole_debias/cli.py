@@ -223,10 +223,8 @@ def _tune(args: argparse.Namespace, settings: dict[str, Any]) -> None:
 
 
 def _report(args: argparse.Namespace, settings: dict[str, Any]) -> None:
-    from recbole_debias.settings.admission import admit_for_report
-
-    admit_for_report(model=args.model, **settings)
-    print(f"Report: {recbole_debias.report(args.folder, args.output, overwrite=args.overwrite)}")
+    page = recbole_debias.report(args.folder, args.output, model=args.model, overwrite=args.overwrite, **settings)
+    print(f"Report: {page}")
 
 
 _COMMANDS = {

@@ -3,7 +3,7 @@
 import gc
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -15,10 +15,11 @@ from recbole_debias.data.rows import Rows
 from recbole_debias.evaluator.conclusion import conclusion
 from recbole_debias.evaluator.outcome import Outcome
 from recbole_debias.evaluator.references import References, measure_references
+from recbole_debias.guest import keeping_host_state
 from recbole_debias.settings import layers
 from recbole_debias.settings.admission import admitted
 from recbole_debias.storage import locked
-from recbole_debias.terminal import headline, logging_to_file, logging_to_screen
+from recbole_debias.terminal import headline, logging_to_file, logging_to_screen, recording_log
 from recbole_debias.trainer import Trainer, build_trainer
 from recbole_debias.trainer.retraining import retrain
 from recbole_debias.trainer.run_folder import RunFolder
@@ -35,6 +36,7 @@ class Result(dict[str, Any]):
         return f"<Result of {headline(self)}; output={self['output']!r}; keys: {', '.join(self)}>"
 
 
+@keeping_host_state()
 def run(
     model: ModelName = None,
     dataset: Data = None,
@@ -62,8 +64,9 @@ def run(
         folder = RunFolder.of(config, overwrite) if saved else None
         # A run stands alone: it can be resumed where its data is not.
         from_folder = dataset is None and "dataset" not in asked and not config.source.path.exists()
-        rows = resumed.rows() if resumed and from_folder else prepare_rows(config)
-        return Result(train_and_test(config, rows, folder, started))
+        with recording_log() as about_the_input:
+            rows = resumed.rows() if resumed and from_folder else prepare_rows(config)
+        return Result(train_and_test(config, rows, folder, started, earlier_log=about_the_input))
 
 
 def _settings_to_resume(folder: RunFolder, model: str | None) -> dict[str, Any] | None:
@@ -79,6 +82,7 @@ def train_and_test(
     folder: RunFolder | None,
     started: float | None = None,
     references: References | None = None,
+    earlier_log: Sequence[logging.LogRecord] = (),
 ) -> dict[str, Any]:
     """Runs that share a split can share its `references`; without them, they are measured here."""
     started = started or time.perf_counter()
@@ -88,7 +92,7 @@ def train_and_test(
         if folder:
             stack.enter_context(locked(folder.path))
             folder.begin(config, rows)
-            stack.enter_context(logging_to_file(folder.log_file))
+            stack.enter_context(logging_to_file(folder.log_file, earlier_log))
         log_split(rows)
         on_backbone = f" on {config.backbone}" if config.backbone else ""
         in_folder = f" in {folder.path}" if folder else ""

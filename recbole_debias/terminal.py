@@ -58,9 +58,21 @@ class _FileHandler(logging.FileHandler):
 
 
 @contextmanager
-def logging_to_file(path: Path) -> Iterator[None]:
+def recording_log() -> Iterator[list[logging.LogRecord]]:
+    """Yields a list that gets each record, for a log file that cannot be opened yet."""
+    records: list[logging.LogRecord] = []
+    handler = logging.Handler()
+    handler.emit = records.append  # type: ignore[method-assign, assignment]
+    with _handled_by(handler):
+        yield records
+
+
+@contextmanager
+def logging_to_file(path: Path, earlier: Iterable[logging.LogRecord] = ()) -> Iterator[None]:
     handler = _FileHandler(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    for record in earlier:
+        handler.handle(record)
     with _handled_by(handler):
         yield
 

@@ -59,9 +59,9 @@ def test_generators_and_threads_are_put_back_after_a_run(clicks):
         job()
         return random.random(), np.random.rand(), torch.rand(()).item()
 
-    @keeping_host_state()
     def run():
-        recbole_debias.run("Vanilla", clicks, saved=False, epochs=1, **QUICK)
+        folder = recbole_debias.run("Vanilla", clicks, epochs=1, **QUICK)["output"]
+        recbole_debias.evaluate(folder, threads=1)
 
     with keeping_host_state():
         torch.set_num_threads(3)

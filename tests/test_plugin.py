@@ -119,6 +119,7 @@ def test_the_command_prints_the_split_and_writes_the_contracts_result(command, c
     assert result["best_valid_score"] == result["best_valid_result"]["recall@20"]
     assert {"recall@5", "hit@20", "ndcg@20", "arp@20"} <= result["test_result"].keys()
     assert [len(result["seconds"][key]) for key in ("epochs", "validations")] == [2, 2]
+    assert "Read 2,880 rows" in Path("007/train.log").read_text()
     assert "\x1b" not in Path("007/train.log").read_text()
 
 

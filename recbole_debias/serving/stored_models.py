@@ -12,6 +12,8 @@ from recbole_debias.data import Dataset
 from recbole_debias.data.held_out import HeldOut
 from recbole_debias.data.rows import Part, Rows
 from recbole_debias.errors import InputError
+from recbole_debias.guest import keeping_host_state
+from recbole_debias.kernels.runtime import DEFAULT_THREADS, set_threads, threads
 from recbole_debias.ranking.curve import Curves
 from recbole_debias.trainer.choosing import measure_curves
 from recbole_debias.trainer.run_folder import RunFolder, Stage
@@ -39,8 +41,11 @@ class StoredModels:
         if stage not in self._ready:
             with _LOADING:
                 if stage not in self._ready:
-                    model, rows = self._load(stage)
-                    self._set_dial(model, rows)
+                    with keeping_host_state():  # Building a model seeds every generator.
+                        model, rows = self._load(stage)
+                        self._set_dial(model, rows)
+                    # Ranking keeps to the program's threads, unless the caller names a number or a quota is lower.
+                    set_threads(self.config.typed.threads or min(threads(), DEFAULT_THREADS))
                     self._ready[stage] = model, rows
         return self._ready[stage]
 

@@ -25,9 +25,10 @@ This page is generated from the docstrings: `UPDATE_DOCS=1 pytest tests/test_api
 def as_markdown(docstring):
 
     prose, _, example = docstring.partition("\nExample:\n")
+    prose = re.sub(r"(?m)^(Returns|Raises|Yields):\n {4}", r"**\1:** ", prose)
     prose = re.sub(r"(?m)^    (\*{0,2}\w+): ", r"- `\1`: ", prose)
     prose = re.sub(r"(?m)^(Args|Attributes):\n", "", prose)
-    prose = re.sub(r"(?m)^(Returns|Raises|Yields):\n {4}", r"**\1:** ", prose)
+    prose = re.sub(r"\n {4,8}(?=[\w`])", " ", prose)
     return prose.strip() + (f"\n\n```pycon\n{inspect.cleandoc(os.linesep + example)}\n```" if example else "")
 
 

@@ -164,6 +164,22 @@ def test_every_model_and_both_kinds_of_study_of_format_1_open_whole(monkeypatch)
         assert Path(f"{study}-again/summary.csv").read_text() == Path(study, "summary.csv").read_text()
 
 
+@pytest.mark.parametrize("name", ["dtdn", "popease"])
+def test_a_run_of_format_2_opens_whole_with_its_dial_and_its_curve(name):
+    shutil.unpack_archive(ROOT / "tests" / "stored" / "format-2.tar.xz", filter="data")
+    run = recbole_debias.load(f"format-2/{name}", use_gpu=False)
+    assert run.evaluate() == pytest.approx(run.result["test_result"], abs=1e-3)
+    assert run.evaluate("valid") == pytest.approx(run.result["best_valid_result"], abs=1e-3)
+    # The run's own budget has stored prices. Another's are worked out again, and so move with the rounding.
+    for budget, tolerance in ((0.05, 1e-4), (0.3, 0.05)):
+        lists = recbole_debias.load(run.folder.path, use_gpu=False, accuracy_budget=budget).recommend(
+            ["u1", "u2", "u3"], 3
+        )
+        expected = pd.read_csv(f"format-2/{name}-{budget}.csv")
+        assert np.allclose(lists["score"], expected["score"], atol=tolerance)
+        assert budget != 0.05 or lists["item_id"].equals(expected["item_id"])
+
+
 def test_a_newer_format_is_refused():
     Path("run").mkdir()
     Path("run/run.json").write_text(json.dumps({"format_version": 99}))

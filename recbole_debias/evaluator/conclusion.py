@@ -52,7 +52,7 @@ def _against_references(outcome: Outcome, references: References) -> list[str]:
     name, best = max(references.items(), key=lambda named: named[1].by_query.mean())
     gap, error = paired_gap(own.by_query, best.by_query)
     other = best.by_query.mean()
-    size = f"{abs(gap) / other:.0%} " if other else ""
+    size = f"{abs(gap) / other:.0%} " if other and abs(gap) >= 0.005 * other else ""
     if gap < 0:
         accuracy = f"{model} loses to a simple reference: it has {score}, {size}below the {other:.4f} of {name}."
     elif gap > 0:

@@ -1,9 +1,11 @@
 """Running the trials of a search with Ray Tune."""
 
+import io
 import math
 import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,7 +68,8 @@ def run_trials(search: Search, earlier: Sequence[Entry], keep: Callable[[Entry],
         rows=search.rows.without_test(),
         parcel=Parcel.pack(),
     )
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+    # Even at `verbose=0`, Ray Tune prints a table that points to the scratch folder.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, redirect_stdout(io.StringIO()):
         run = tune.RunConfig(
             name=os.path.basename(scratch),
             storage_path=scratch,

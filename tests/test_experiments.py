@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.stats
-from helpers import walks, write_parts
+from helpers import shop, walks, write_parts
 
 import recbole_debias
 from recbole_debias import InputError
@@ -380,3 +380,18 @@ def test_latex_compiles():
     Path("a.tex").write_text(start + to_latex(ODD_NAMES) + end)
     done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "a.tex"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+def test_studies_on_ones_own_file_split_by_time_and_measure_the_references_once(no_figures, monkeypatch):
+    measure, calls = comparison.measure_references, []
+    monkeypatch.setattr(comparison, "measure_references", lambda *parts: calls.append(1) or measure(*parts))
+    summary = recbole_debias.compare("Vanilla,PopEASE", shop(), output="c", epochs=1)
+    one, other = (recbole_debias.load(Path("c", folder)).result for folder in summary["folder"])
+    assert (len(calls), one["split_method"][:2], one["dial"]["accuracy_budget"]) == (1, "TS", 0.05)
+    assert one["references"] == other["references"] != {}
+    assert "Every run ranks through the dial" in " ".join(summary.attrs["verdict"])
+
+    summary = recbole_debias.tune("DTDN", shop(), {"alpha": [0.1]}, "grid", output="t", **SMALL)
+    winner = recbole_debias.load("t/best")
+    assert (winner.result["best_valid_score"], winner.config["item_prior"]) == (summary["valid_score"][0], "auto")
+    assert list(winner.result["references"]) == ["bestsellers", "recent bestsellers", "EASE"]

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import QUICK, ROOT, same_weights, walks, write_parts
+from helpers import QUICK, ROOT, same_weights, shop, walks, write_parts
 
 import recbole_debias
 from recbole_debias import InputError
@@ -310,3 +310,13 @@ def test_an_unfinished_run_of_format_1_resumes_and_stays_in_it():
     assert result["seconds"]["epochs"][:2] == [round(epoch["seconds"], 4) for epoch in begun]
     run = recbole_debias.load("unfinished")
     assert (run.result["format_version"], run.evaluate()) == (1, result["test_result"])
+
+
+@pytest.mark.parametrize("stage", ["measured", "refit"])
+def test_a_run_split_by_time_resumes_in_a_later_training(monkeypatch, stage):
+    settings = QUICK | {"epochs": 3, "refit": True, "embedding_size": 8}
+    interrupt(monkeypatch, "DTDN", shop(), at=1, stage=stage, **settings)
+    resumed = recbole_debias.run(output="run", resume=True, threads=1, use_gpu=False)
+    straight = recbole_debias.run("DTDN", shop(), output="straight", **settings)
+    assert (resumed["test_result"], resumed["dial"]) == (straight["test_result"], straight["dial"])
+    assert same_weights(weights("run", "refit"), weights("straight", "refit"))

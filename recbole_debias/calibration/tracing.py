@@ -57,8 +57,10 @@ def trace_curve(
     if np.count_nonzero(best) < LEAST_HITS:  # Too few to tell what a price costs.
         return Curve(k, points)
     for price in (share * fit.unit for share in _PRICES):
+        if points[-1].cost > _MOST_COST:
+            break
         offsets, is_sound = prices.settle(price)
-        if not is_sound or points[-1].cost > _MOST_COST:
+        if not is_sound:
             break
         if pool.deepenings < prices.pool.deepenings:
             pool.deepen(offsets)

@@ -14,7 +14,7 @@ from recbole_debias.evaluator.lists import rank
 from recbole_debias.evaluator.metrics import Scored, scored
 from recbole_debias.kernels.runtime import set_threads
 from recbole_debias.model.parts.item_links import TIE_BREAK, Links, link_solver
-from recbole_debias.ranking.final_scores import Scorer, as_served
+from recbole_debias.ranking.final_scores import Scorer, as_served, same_for_all
 
 _HALF_LIVES = (1 / 100, 1 / 30, 1 / 10, 1 / 3)  # As shares of the time that training spans.
 _CHOICE_USERS = 4096
@@ -37,13 +37,13 @@ def measure_references(valid: HeldOut, test: HeldOut) -> References:
         [lists] = rank([as_served(scorer, config, rows)], test, max(config.typed.topk))
         return scored(lists, test)
 
-    references = {"bestsellers": tested(_same_for_all(rows.popularity, device))}
+    references = {"bestsellers": tested(same_for_all(rows.popularity, device))}
     if before.ages is not None and before.ages.any():
         half_life = max(
             (share * before.ages.max() for share in _HALF_LIVES),
-            key=lambda half_life: valid_score(_same_for_all(before.recent_popularity(half_life), device)),
+            key=lambda half_life: valid_score(same_for_all(before.recent_popularity(half_life), device)),
         )
-        references["recent bestsellers"] = tested(_same_for_all(rows.recent_popularity(half_life), device))
+        references["recent bestsellers"] = tested(same_for_all(rows.recent_popularity(half_life), device))
 
     solver = link_solver(before.train, 0.0, device)
     reg, links = max(
@@ -54,11 +54,6 @@ def measure_references(valid: HeldOut, test: HeldOut) -> References:
         del solver, links
         links = link_solver(rows.train, 0.0, device).solve(reg)
     return references | {"EASE": tested(_by_links(links, config, rows))}
-
-
-def _same_for_all(counts: np.ndarray, device: torch.device) -> Scorer:
-    scores = torch.from_numpy(counts).float().to(device)
-    return lambda queries: scores.repeat(len(queries), 1)
 
 
 def _by_links(links: Links, config: Config, rows: Rows) -> Scorer:

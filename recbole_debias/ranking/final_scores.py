@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from recbole.data.interaction import Interaction
 from torch import Tensor
@@ -30,10 +31,15 @@ def finished(scorer: Scorer, rows: Rows | TrainingRows, dial: Dial | None, devic
     return lambda queries: scorer(queries).add_(barred)
 
 
+def same_for_all(by_item: np.ndarray, device: torch.device) -> Scorer:
+    """Gives every query these scores, of shape [items]."""
+    scores = torch.from_numpy(by_item).float().to(device)
+    return lambda queries: scores.repeat(len(queries), 1)
+
+
 def most_popular(rows: Rows | TrainingRows, device: torch.device) -> Scorer:
     """The fallback, for a user of whom nothing is known. The score is the item's training count."""
-    counts = torch.from_numpy(rows.popularity + rows.barred).float().to(device)
-    return lambda queries: counts.repeat(len(queries), 1)
+    return same_for_all(rows.popularity + rows.barred, device)
 
 
 def as_served(scorer: Scorer, config: Config, rows: Rows, dial: Dial | None = None) -> Scorer:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr
 
+from recbole_debias.evaluator.accuracy import paired_gap
 from recbole_debias.reporting.findings import Findings, Method
 
 LEVEL = 0.05
@@ -21,11 +22,10 @@ class Difference(NamedTuple):
 
 def paired_p(one: np.ndarray, other: np.ndarray) -> float:
     """Two-sided paired t-test."""
-    gaps = one - other
-    if len(gaps) < 2 or not gaps.any():
+    if len(one) < 2 or np.array_equal(one, other):
         return 1.0
-    error = gaps.std(ddof=1) / np.sqrt(len(gaps))
-    return float(2 * stdtr(len(gaps) - 1, -abs(gaps.mean()) / error)) if error else 0.0
+    gap, error = paired_gap(one, other)
+    return float(2 * stdtr(len(one) - 1, -abs(gap) / error)) if error else 0.0
 
 
 def holm(p_values: Sequence[float]) -> np.ndarray:

@@ -10,6 +10,7 @@ refit: ~
 show_progress: true
 state: INFO
 reproducibility: true
+tensorboard: false
 log_wandb: false
 wandb_project: recbole_debias
 

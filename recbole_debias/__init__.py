@@ -3,20 +3,12 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from recbole_debias.api import (
-    compare,
-    evaluate,
-    export,
-    load,
-    ray_session,
-    recommend,
-    register,
-    report,
-    run,
-    split,
-    trainable,
-    tune,
-)
+from recbole_debias.api.auditing import audit, rerank
+from recbole_debias.api.nightly import update
+from recbole_debias.api.reporting import report
+from recbole_debias.api.serving import evaluate, export, load, recommend, similar
+from recbole_debias.api.studies import compare, ray_session, trainable, tune
+from recbole_debias.api.training import register, run, split
 from recbole_debias.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,8 +21,12 @@ __all__ = [
     "run",
     "load",
     "recommend",
+    "similar",
     "evaluate",
     "export",
+    "update",
+    "audit",
+    "rerank",
     "split",
     "compare",
     "tune",

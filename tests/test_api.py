@@ -9,7 +9,6 @@ import pytest
 from helpers import ROOT
 
 import recbole_debias
-from recbole_debias import api
 
 PUBLIC = {name: getattr(recbole_debias, name) for name in recbole_debias.__all__}
 VERBS = {name: verb for name, verb in PUBLIC.items() if inspect.isfunction(verb)}
@@ -79,6 +78,6 @@ def test_the_examples_run_in_the_order_of_the_page(clicks, monkeypatch):
     runner, examples = doctest.DocTestRunner(), 0
     with recbole_debias.ray_session(cpus=2):
         for name, verb in VERBS.items():
-            test = doctest.DocTestParser().get_doctest(verb.__doc__, dict(vars(api)), name, None, None)
+            test = doctest.DocTestParser().get_doctest(verb.__doc__, dict(VERBS), name, None, None)
             examples += runner.run(test).attempted
     assert (runner.failures, examples > 8) == (0, True)

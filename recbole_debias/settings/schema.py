@@ -168,6 +168,7 @@ class RunSettings(Group):
     show_progress: bool = Field(description="Show progress bars on a terminal.")
     state: Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"] = Field(description="Least level that is logged.")
     reproducibility: bool = Field(description="Ask cuDNN for its deterministic algorithms.")
+    tensorboard: bool = Field(description="Write TensorBoard logs into the run folder.")
     log_wandb: bool = Field(description="Log to Weights & Biases, as RecBole does.")
     wandb_project: str = Field(description="The project to log to.")
 

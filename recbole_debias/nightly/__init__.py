@@ -1,0 +1,1 @@
+"""Training a finished run again on newer data."""

@@ -50,6 +50,8 @@ def measure_curve(model: Any, valid: HeldOut, choices: Choices | None = None) ->
 def dial_for(model: Any, config: Config, rows: Rows, curve: Curve, choices: Choices | None = None) -> Dial:
     """The point of the curve that `accuracy_budget` buys, with counts, ages and prices from this model's own rows."""
     setting = curve.within(config.typed.accuracy_budget).setting
+    if not setting.price:  # Only a price needs everyone's lists, and a sequential model's histories are large.
+        return unpriced_dial(setting, rows, config.device)
     scorer = undialled_scorer(model, config, rows, choices)
     return work_out(setting, scorer, everyone(config, rows), rows, curve.k, config.device)
 

@@ -1,15 +1,17 @@
 """Prices on exposure. A discount alone swaps old bestsellers for new ones; a price rises with an item's own slots."""
 
+from typing import Protocol
+
 import numpy as np
 import torch
 
 from recbole_debias.data.queries import Queries
 from recbole_debias.data.rows import Rows
-from recbole_debias.ranking.dial import Dial, Setting, unpriced_dial
+from recbole_debias.ranking.dial import Dial, Setting
 from recbole_debias.ranking.final_scores import Scorer
 from recbole_debias.ranking.shortlists import CandidatePool
 
-_MOST_SLOTS = 2**20  # Some 50,000 lists of 20 tell each item's share of the slots well.
+MOST_PRICED_SLOTS = 2**20  # Some 50,000 lists of 20 tell each item's share of the slots well.
 _FIRST_ROUNDS, _LATER_ROUNDS = range(1, 21), range(4, 11)
 _MOST_MISSED = 0.02  # The share of the slots that may go to items which the shortlists lack.
 _MOST_DEEPENINGS = 5
@@ -18,14 +20,26 @@ _MOST_DEEPENINGS = 5
 _MANY_TIMES_THE_MEAN = 10
 
 
-class ExposurePrices:
-    """Some users' lists under a setting, for one price after another. Each starts from the last one's exposure."""
+class Pool(Protocol):
+    """Some users' candidates with their scores on a log scale: a model's shortlists, or another system's lists."""
 
-    def __init__(
-        self, scorer: Scorer, setting: Setting, users: Queries, rows: Rows, k: int, device: torch.device
-    ) -> None:
-        self.unpriced = setting.offsets(rows)
-        self.pool = CandidatePool(scorer, setting, users, k, device)
+    deepenings: int
+
+    def best(self, offsets: np.ndarray) -> np.ndarray:
+        """The lists under these offsets, shape [users, k]."""
+
+    def missed(self, offsets: np.ndarray) -> float:
+        """The share of the slots that would go to items which the pool lacks."""
+
+    def deepen(self, offsets: np.ndarray) -> None:
+        """Add the best items under these offsets that are still missing."""
+
+
+class ExposurePrices:
+    """A pool's lists under a setting, for one price after another. Each starts from the last one's exposure."""
+
+    def __init__(self, pool: Pool, setting: Setting, rows: Rows) -> None:
+        self.pool, self.unpriced = pool, setting.offsets(rows)
         self.pool.deepen(self.unpriced)
         self.exposure = self.slots(self.unpriced)
         self.many_slots = _MANY_TIMES_THE_MEAN * max(self.exposure.sum(), 1) / np.count_nonzero(rows.popularity)
@@ -50,15 +64,18 @@ class ExposurePrices:
                 return offsets, is_deep_enough
             self.pool.deepen(offsets)
 
+    def settle_afresh(self, price: float) -> np.ndarray:
+        """The offsets for serving at one price, which take more rounds than a step along the curve."""
+        self.settle(price / 2)  # Coming from below, as on validation, deepens the shortlists where it counts.
+        offsets, _ = self.settle(price, _FIRST_ROUNDS)
+        return offsets
+
     def _offsets(self, price: float) -> np.ndarray:
         return (self.unpriced - price * np.log1p(self.exposure / self.many_slots)).astype(np.float32)
 
 
 def work_out(setting: Setting, scorer: Scorer, users: Queries, rows: Rows, k: int, device: torch.device) -> Dial:
     """The dial for a model of these rows, with prices from the lists of length `k` of its `users`."""
-    if not setting.price:
-        return unpriced_dial(setting, rows, device)
-    prices = ExposurePrices(scorer, setting, users.sample(_MOST_SLOTS // k), rows, k, device)
-    prices.settle(setting.price / 2)  # Coming from below, as on validation, deepens the shortlists where it counts.
-    offsets, _ = prices.settle(setting.price, _FIRST_ROUNDS)
+    pool = CandidatePool(scorer, setting, users.sample(MOST_PRICED_SLOTS // k), k, device)
+    offsets = ExposurePrices(pool, setting, rows).settle_afresh(setting.price)
     return Dial(setting, torch.from_numpy(offsets).to(device))

@@ -38,6 +38,7 @@ encoding: utf-8
 field_separator: ~
 seq_separator: ' '
 threshold: auto
+use_dislikes: true
 val_interval: ~
 rm_dup_inter: ~
 user_inter_num_interval: ~
@@ -53,6 +54,7 @@ eval_args:
   quota: ~
   valid_share: 0.1
   valid_quota: 4
+  whole_training_file: true
   group_by: user
   order: RO
   mode: full
@@ -61,6 +63,8 @@ eval_args:
 metrics: [Recall, Hit, NDCG, ARP, APLT, Coverage, Gini, TopShare, PopRSP, PopREO, HeadRecall, TailRecall, IOU]
 topk: [10, 20, 50]
 valid_metric: Recall@20
+candidates: ~
+blocked: ~
 valid_users: 50000
 head_share: 0.8
 tail_ratio: 0.1

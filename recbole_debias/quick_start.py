@@ -101,9 +101,9 @@ def train_and_test(
         trainer.fit(train, valid, saved=bool(folder), show_progress=config.typed.show_progress)
         result, chosen, valid_scored = _about_training(trainer, rows), trainer.chosen, trainer.valid_scored
         del train
-        if rows.is_by_time:
-            # A model that is a whole period stale would understate every method that follows trends.
-            logger.info("Training again on all rows before the test, for %d epoch(s).", chosen.epochs)
+        if rows.tests_a_second_model:
+            # A model that is a whole period stale, or lacks rows that published runs train on, would be understated.
+            logger.info("Training again with the validation rows, for %d epoch(s).", chosen.epochs)
             del trainer
             gc.collect()  # Or two models would be in memory at once.
             trainer = retrain(config, test.training, chosen, "measured", folder)

@@ -35,7 +35,7 @@ def resume(trainer: "BaseTrainer", model_file: File) -> None:
     folder = _run_folder(model_file)
     if (model := folder.record()["model"]) != trainer.config.model:
         raise InputError(f"{folder.path} holds a run of {model}, not of {trainer.config.model}.")
-    stage: Stage = "validated" if folder.rows().is_by_time else "measured"  # The one that stops early.
+    stage: Stage = "validated" if folder.rows().tests_a_second_model else "measured"  # The one that stops early.
     if folder.checkpoint(stage).exists():
         load_checkpoint(folder.checkpoint(stage), trainer)
         return

@@ -25,7 +25,8 @@ _FLOOR_SHARE = 0.1  # Of a typical shortlisted score.
 _RIDGE = 1.0  # On the weight of a term whose deviation is 1: what keeps a term with no evidence at 0.
 _LEAST_WEIGHT = 0.01  # Of such a score. The dial never turns a model's ranking upside down.
 _MOST_STEPS, _LEAST_GAIN = 20, 0.05
-_SCORE, _DISTRUST = 0, 2  # Places among the terms: the score, the discount, the distrust and the trend.
+# Places among the terms, which are the score, the discount, the distrust, the approval and the trend.
+_SCORE, _DISTRUST, _APPROVAL = 0, 2, 3
 
 
 class Fit(NamedTuple):
@@ -88,14 +89,14 @@ class _Picks:
         deviation = terms.flatten(1).std(1).clamp(min=1e-12)
         terms /= deviation[:, None, None]
         weights, likelihood = _most_likely(terms, self.picked, is_real)
-        if weights[_DISTRUST] < 0:  # Little evidence is never a merit.
-            terms[_DISTRUST] = 0
+        # Neither little evidence nor a bad rating is ever a merit.
+        while perverse := [term for term in (_DISTRUST, _APPROVAL) if weights[term] < 0]:
+            terms[perverse] = 0
             weights, likelihood = _most_likely(terms, self.picked, is_real)
         weights[_SCORE].clamp_(min=_LEAST_WEIGHT)
-        score, discount, distrust, trend = (weights / deviation).tolist()
-        setting = Setting(
-            floor=floor, discount=discount / score, distrust=distrust / score, trend=trend / score, half_life=half_life
-        )
+        score, *others = (weights / deviation).tolist()
+        discount, distrust, approval, trend = (weight / score for weight in others)
+        setting = Setting(floor, discount, distrust, approval, trend, half_life)
         return Fit(setting, unit=1 / score, likelihood=likelihood)
 
 

@@ -9,6 +9,7 @@ from recbole_debias.data import cleaning
 from recbole_debias.data.rows import Part, Rows
 from recbole_debias.data.selecting import is_highest, rank_within, smallest
 from recbole_debias.data.splitting import Split
+from recbole_debias.errors import InputError
 from recbole_debias.settings.schema import Settings
 
 _ENOUGH_USERS = 2000  # To tell one epoch from another.
@@ -34,19 +35,30 @@ class AlreadySplit(Split):
         return cleaning.within_count_filters(pairs, counted, self.settings)
 
     def divide(self, rows: Rows, rng: np.random.Generator) -> Rows:
-        train, args = np.flatnonzero(rows.likes(Part.TRAIN)), self.settings.eval_args
-        if (rows.part == Part.VALID).any() or not len(train):
+        args = self.settings.eval_args
+        if (rows.part == Part.VALID).any() or not rows.likes(Part.TRAIN).any():
             return rows
         if self.is_sequential:
             assert rows.time is not None
+            train = np.flatnonzero(rows.likes(Part.TRAIN))
             cut = last_event_cut(rows.user[train], rows.time[train], args.valid_share, rng)
             self._description += f"; validation is the last training item of {len(cut):,} users"
         else:
+            # A cut of likes alone would lower the mean rating of just the items that it tests.
+            is_rated = rows.liked | self.settings.use_dislikes
+            train = np.flatnonzero((rows.part == Part.TRAIN) & is_rated & rows.is_allowed[rows.item])
+            if not len(train):
+                raise InputError("No candidate has a training row, so no validation part can be cut from training.")
             cut = validation_cut(rows.user[train], rows.item[train], args.valid_share, args.valid_quota, rng)
             self._description += "; validation is cut from training, evenly over items"
         part = rows.part.copy()
         part[train[cut]] = Part.VALID
-        return replace(rows, part=part)
+        if args.whole_training_file:
+            self._description += ", and goes back into it before the test"
+        return replace(rows, part=part, borrows_validation=args.whole_training_file)
+
+    def parts_of_opinions(self, rows: Rows, rng: np.random.Generator) -> np.ndarray:
+        return rows.part
 
 
 def validation_cut(

@@ -79,7 +79,7 @@ class HeldOut(FullSortEvalDataLoader):
         if config.is_sequential and self.mode.startswith(("uni", "pop", "last")):
             return np.zeros_like(rows.liked)  # As in RecBole, a history item may be among the sampled ones.
         hidden = rows.likes(Part.TRAIN)
-        if part == Part.TEST and (config.typed.eval_args.protocol == "recbole" or rows.is_by_time):
+        if part == Part.TEST and (config.typed.eval_args.protocol == "recbole" or rows.tests_a_second_model):
             hidden |= rows.likes(Part.VALID)
         history = rows.likes(Part.EXCLUDED)
         if rows.time is not None and history.any():
@@ -97,7 +97,7 @@ class HeldOut(FullSortEvalDataLoader):
                 return rows.matrix(in_part)[users]
             if dataset.part == Part.TEST:
                 raise InputError("Mode 'shown' needs already split files whose test part has likes and dislikes.")
-        if mode in ("full", "shown"):  # Validation that was cut from training has no record of what else was shown.
+        if mode in ("full", "shown"):  # A validation part of likes alone does not say what else was shown.
             return None
         count = int(mode.lstrip(string.ascii_letters))
         require_memory(targets.nnz * count * 24, f"Mode {mode}", "Sample fewer negatives, or rank in full.")

@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,10 +12,11 @@ from recbole_debias.config import Config
 from recbole_debias.config.combinations import refuse_ignored
 from recbole_debias.data import cleaning
 from recbole_debias.data.already_split import AlreadySplit
+from recbole_debias.data.approval import approvals, opinions_by_part
+from recbole_debias.data.catalogue import described, limited
 from recbole_debias.data.cleaning import keep
 from recbole_debias.data.feedback.standing import codes
-from recbole_debias.data.reading.titles import read_titles
-from recbole_debias.data.rows import LATEST, PADDING, PARTS, Part, Rows
+from recbole_debias.data.rows import LATEST, OPINIONS, PADDING, PARTS, Part, Rows
 from recbole_debias.data.sources import read_source
 from recbole_debias.data.splitting import Split
 from recbole_debias.errors import InputError
@@ -34,13 +34,18 @@ def prepare_rows(config: Config) -> Rows:
     pairs = split.pairs(events)
     del events  # On a large file, each of these tables takes much of the memory.
     rows = _to_rows(pairs)
+    opinions = np.column_stack([pairs[name] for name in OPINIONS]) if OPINIONS[0] in pairs else None
     del pairs
+    rng = np.random.default_rng(settings.seed_of_split)
+    rows = limited(rows, settings)
     if rows.liked.any():
-        rows = split.divide(rows, np.random.default_rng(settings.seed_of_split))
+        rows = split.divide(rows, rng)
     rows = replace(rows, method=split.describe())
     _require_three_parts(rows)
-    rows = replace(rows, titles=titles_of(rows, config, titles))
-    return thin_intervened(rows, settings.keep_intervened, settings.seed_of_split)
+    if settings.use_dislikes and (opinions is not None or not rows.liked.all()):
+        opinions = opinions_by_part(rows, split.parts_of_opinions(rows, rng)) if opinions is None else opinions
+        rows = replace(rows, approvals=approvals(rows, opinions))
+    return thin_intervened(described(rows, settings, titles), settings.keep_intervened, settings.seed_of_split)
 
 
 def _read_events(config: Config) -> tuple[pd.DataFrame, pd.Series | None]:
@@ -117,15 +122,3 @@ def _to_rows(frame: pd.DataFrame) -> Rows:
     if LATEST[0] in frame:
         columns["latest"] = np.column_stack([frame[name] for name in LATEST])
     return Rows(user=user, item=item, user_ids=user_ids, item_ids=item_ids, **columns)
-
-
-def titles_of(rows: Rows, config: Config, in_events: pd.Series | None = None) -> list[str] | None:
-    """Those of `item_file`, or else those that came with the events."""
-    titles = read_titles(Path(config.typed.item_file), config.typed) if config.typed.item_file else in_events
-    if titles is None:
-        return None
-    titles = titles.reindex(rows.item_ids[1:])
-    if config.typed.item_file and titles.isna().all():
-        raise InputError(f"{config['item_file']} has no title for any item of the data, such as '{rows.item_ids[1]}'.")
-    logger.info("  Found titles for %s of %s items.", f"{titles.count():,}", f"{len(titles):,}")
-    return ["", *titles.fillna("")]

@@ -10,6 +10,7 @@ import pandas as pd
 from recbole_debias.data import cleaning
 from recbole_debias.data.feedback.standing import codes
 from recbole_debias.data.rows import PARTS, Part, Rows
+from recbole_debias.data.selecting import deal
 from recbole_debias.errors import InputError
 from recbole_debias.settings.schema import Settings
 
@@ -101,6 +102,15 @@ class Split:
         part = rows.part.copy()
         part[rows.liked] = parts_of_likes
         return replace(rows, part=part)
+
+    def parts_of_opinions(self, rows: Rows, rng: np.random.Generator) -> np.ndarray:
+        """For each of the divided rows, the part with which its rating becomes known.
+
+        Dislikes are held out as often as likes. Or the split would lower the mean rating of the items that it tests.
+        """
+        shares = [np.count_nonzero(rows.likes(part)) for part in PARTS.values()]
+        drawn = deal(len(rows.part), np.flatnonzero(~rows.liked), list(PARTS.values()), shares, rng)
+        return np.where(rows.liked, rows.part, drawn)
 
 
 def in_catalogue(pairs: pd.DataFrame, liked: np.ndarray) -> pd.DataFrame:

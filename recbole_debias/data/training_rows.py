@@ -1,17 +1,11 @@
 """The rows that a model may learn from, cut off from all that is held out."""
 
-from dataclasses import replace
-
-import numpy as np
-
 from recbole_debias.data.rows import Part, Rows
 
 
 def training_part(rows: Rows) -> Rows:
     """A copy of the training rows alone. Split by time, it does not tell what became of a pair in the later parts."""
-    if rows.latest is not None:
-        rows = replace(rows, latest=np.broadcast_to(rows.latest[:, [Part.TRAIN]], rows.latest.shape))
-    return rows.only(rows.part == Part.TRAIN)
+    return rows.as_known_after(Part.TRAIN).only(rows.part == Part.TRAIN)
 
 
 class TrainingRows:
@@ -22,7 +16,7 @@ class TrainingRows:
         train: The users × items matrix of training likes. A batch's `ROW` is a place among its entries.
         popularity: Each item's training count.
         activity: Each user's training count.
-        barred: To add to scores: -inf for an item whose first like is still to come, and 0 for all others.
+        barred: To add to scores: -inf for an item that may not be ranked, and 0 for all others.
     """
 
     def __init__(self, rows: Rows, with_table: bool) -> None:

@@ -2,10 +2,10 @@
 likes, and ranking decides how much popularity goes into the lists.
 
     final(u, i) = s(u, i) + b_i
-    b_i = -γ ln p_i - c / p_i + β ln((r_i + 1) / p_i) - η ln(1 + e_i / 10ē)
+    b_i = -γ ln p_i - c / p_i + δ a_i + β ln((r_i + 1) / p_i) - η ln(1 + e_i / 10ē)
 
-p is the item's training count, r that count decayed by age, e its slots in all users' lists and ē their mean.
-s must be on a log scale, so a score that is a sum of evidence, as EASE's is, has its logarithm taken first.
+p is the item's training count, a its approval, r its count decayed by age, e its slots in all users' lists and ē their
+mean. s must be on a log scale, so a score that is a sum of evidence, as EASE's is, has its logarithm taken first.
 """
 
 from dataclasses import dataclass
@@ -24,6 +24,7 @@ class Setting:
     floor: float | None = None  # With one, s is ln(max(score, 0) + floor).
     discount: float = 0.0  # γ; below 0 it puts popularity in.
     distrust: float = 0.0  # c
+    approval: float = 0.0  # δ
     trend: float = 0.0  # β
     half_life: float | None = None  # Of r, in the unit of the data's times.
     price: float = 0.0  # η
@@ -34,15 +35,15 @@ class Setting:
 
     def offsets(self, rows: Rows) -> np.ndarray:
         """Each item's b without its price, which takes the lists of all users to work out."""
-        weights = np.array([self.discount, self.distrust, self.trend], np.float32)
+        weights = np.array([self.discount, self.distrust, self.approval, self.trend], np.float32)
         return weights @ item_terms(rows, self.half_life) + rows.barred
 
 
 def item_terms(rows: Rows, half_life: float | None) -> np.ndarray:
-    """`[3, items]`: what γ, c and β multiply. Without a half-life there is no trend."""
+    """`[4, items]`: what γ, c, δ and β multiply. Without a half-life there is no trend."""
     count = np.maximum(rows.popularity, 1)
     trend = np.zeros(len(count)) if half_life is None else np.log((rows.recent_popularity(half_life) + 1) / count)
-    return np.stack([-np.log(count), -1 / count, trend]).astype(np.float32)
+    return np.stack([-np.log(count), -1 / count, rows.approval, trend]).astype(np.float32)
 
 
 @dataclass(frozen=True)

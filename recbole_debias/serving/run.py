@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,8 @@ import pyarrow.parquet
 
 from recbole_debias.config.config import ModelName
 from recbole_debias.config.stored import StoredConfig
+from recbole_debias.data.catalogue import described
 from recbole_debias.data.held_out import HeldOut
-from recbole_debias.data.prepare import titles_of
 from recbole_debias.data.rows import PARTS, Rows
 from recbole_debias.errors import InputError, nearest
 from recbole_debias.evaluator.lists import Lists
@@ -99,7 +98,7 @@ class Run:
             raise InputError(f"'{min(fixed)}' is fixed once a run is trained. Train a new run to change it.")
         self.rows = self.folder.rows()
         if "item_file" in self.changes:
-            self.rows = replace(self.rows, titles=titles_of(self.rows, self.config))
+            self.rows = described(self.rows, self.config.typed)
         self.has_refit = self.folder.record()["refit"]
         self._models = StoredModels(self.folder, self.config, self.rows, rescoring)
 

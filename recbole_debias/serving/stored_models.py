@@ -30,8 +30,8 @@ class StoredModels:
         self._ready: dict[Stage, tuple[Any, Rows]] = {}
 
     def scored_on(self, part: Part) -> Stage:
-        """Split by time, the measured model has learned the validation rows, so an earlier one is scored on them."""
-        return "validated" if part == Part.VALID and self.rows.is_by_time else "measured"
+        """Where the measured model has learned the validation rows, an earlier one is scored on them."""
+        return "validated" if part == Part.VALID and self.rows.tests_a_second_model else "measured"
 
     def held_out(self, part: Part) -> HeldOut:
         return HeldOut(self.config, Dataset(self.config, self.rows).only(part))

@@ -3,7 +3,7 @@
 import copy
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from functools import cache
 from typing import Any
 
@@ -19,6 +19,7 @@ _TEXT = {
     *("model", "dataset", "output", "checkpoint_dir", "data_path", "download_url", "item_file", "wandb_project"),
     *("USER_ID_FIELD", "ITEM_ID_FIELD", "RATING_FIELD", "TIME_FIELD", "INTERVENE_MASK", "time_format"),
     *("field_separator", "seq_separator", "user_inter_num_interval", "item_inter_num_interval"),
+    *("candidates", "blocked"),
 }
 
 
@@ -32,6 +33,8 @@ def normalise(layer: Mapping[str, Any]) -> dict[str, Any]:
             value = os.fspath(value)
         elif isinstance(value, np.generic):
             value = value.item()
+        elif isinstance(value, Set | range) or hasattr(value, "to_list") or isinstance(value, np.ndarray):
+            value = [one.item() if isinstance(one, np.generic) else one for one in value]  # Such as a column of ids.
         elif isinstance(value, str) and not _stays_text(key, value):
             value = parse_value(value, f"The value of '{key}'")
         outer, _, inner = str(key).partition(".")

@@ -56,6 +56,7 @@ Text = Annotated[str, BeforeValidator(lambda text: "" if text is None else text)
 Word = Annotated[str, BeforeValidator(str)]  # A name that YAML may have read as a number.
 Names = Annotated[list[str], Listed]
 Candidates = Annotated[list[Weight], Listed, Field(min_length=1)]
+ItemList = str | list[Word] | None  # A file, or the ids themselves.
 Bfloat16 = Annotated[bool, Field(description="Train with bfloat16 matrix products, on a CPU that has them.")]
 
 
@@ -114,6 +115,7 @@ class EvalArgs(Group):
     quota: Count | None = Field(description="`MACR` split: held-out rows for each item, in place of the shares.")
     valid_share: Annotated[Fraction, Field(gt=0)] = Field(description="Share of training cut as a missing validation.")
     valid_quota: Count = Field(description="Most rows of one item in that cut.")
+    whole_training_file: bool = Field(description="After such a cut, train again on the whole file before the test.")
     group_by: Literal["user", "none"] | None = Field(description="`RS` split: split each user's rows, or all at once.")
     order: Literal["RO", "TO"] = Field(description="`RS` and `LS` splits: random order, or by time.")
     mode: dict[Literal["valid", "test"], str] = Field(
@@ -193,7 +195,7 @@ class DataSettings(Group):
     benchmark_filename: Annotated[Names, Field(min_length=2, max_length=3)] | None = Field(
         description="Names of the parts of already split files, if not `train`, `valid` and `test`."
     )
-    item_file: str | None = Field(description="A table of item ids and titles.")
+    item_file: str | None = Field(description="A table of item ids with titles, categories or the like.")
     columns: Names | None = Field(description="Column names, in order, for a file with no header.")
     USER_ID_FIELD: str = Field(description="The user column. At its default, the usual names are tried too.")
     ITEM_ID_FIELD: str = Field(description="The item column, likewise.")
@@ -224,6 +226,7 @@ class DataSettings(Group):
     threshold: Literal["auto"] | Annotated[dict[str, Number], Field(min_length=1, max_length=1)] | None = Field(
         description="Least value of a like, as `{rating: 4}`. `auto` reads the feedback columns; empty keeps all."
     )
+    use_dislikes: bool = Field(description="Let [the dial](dial.md) learn from ratings and dislikes what is good.")
     val_interval: dict[str, Intervals | list[str | int]] | None = Field(
         description="Keep rows by column, as `{rating: '[3,inf)'}` or `{event: [buy]}`."
     )
@@ -249,6 +252,8 @@ class EvaluationSettings(Group):
         description="List lengths."
     )
     valid_metric: str = Field(description="The metric for early stopping and for every choice made on validation.")
+    candidates: ItemList = Field(description="A table with an item column, or a list of ids: only these are ranked.")
+    blocked: ItemList = Field(description="Likewise, the items that are never ranked. Training still uses every row.")
     valid_users: Count = Field(description="Early stopping ranks for a fixed sample of at most this many users.")
     head_share: Annotated[Share, Field(gt=0)] = Field(description="Share of training rows that the head items hold.")
     tail_ratio: Positive = Field(description="The tail of RecBole's `TailPercentage`.")

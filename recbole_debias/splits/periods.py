@@ -7,7 +7,7 @@ import pandas as pd
 
 from recbole_debias.data.cleaning import in_core
 from recbole_debias.data.feedback.standing import Timelines, codes, is_like
-from recbole_debias.data.rows import LATEST, PARTS, Part
+from recbole_debias.data.rows import LATEST, OPINIONS, PARTS, Part
 from recbole_debias.errors import InputError
 from recbole_debias.settings.schema import DataSettings
 
@@ -59,7 +59,7 @@ def cuts_by_shares(shares: Sequence[float], events: pd.DataFrame, timelines: Tim
 def pairs_by_period(
     events: pd.DataFrame, timelines: Timelines, cuts: Sequence[float], settings: DataSettings
 ) -> pd.DataFrame:
-    """One row for each pair, sorted by user and item, with its `part` and its `LATEST` likes.
+    """One row for each pair, sorted by user and item, with its `part`, its `LATEST` likes and its `OPINIONS`.
 
     A pair belongs to the first period at whose end it stood as a like. Count filters apply anew at each end, to what
     stood then. A row with no time is in no part, and only the model that is refit on all rows learns from it.
@@ -76,6 +76,7 @@ def pairs_by_period(
     rating_row = starts.copy()  # The event whose rating the pair keeps.
     was_liked = np.zeros(len(starts), bool)  # At the end of any period so far.
     is_sampled = np.ones(len(starts), bool)
+    opinions = {}
     for period, end in zip(PARTS.values(), [*cuts, None], strict=True):
         deciding, has_events = timelines.deciding(None if end is None else time < end)
         is_liked = liked[deciding] & has_events & is_sampled
@@ -87,6 +88,10 @@ def pairs_by_period(
         begins = stands & ~was_liked & is_dated[deciding]
         part[begins], rating_row[begins] = period, deciding[begins]
         was_liked |= is_liked
+        if settings.use_dislikes and not liked.all():
+            is_dislike = has_events & ~liked[deciding] & timelines.says_something(deciding)
+            opinion = events["rating"].to_numpy()[order[deciding]] if "rating" in events else liked[deciding]
+            opinions[OPINIONS[period]] = np.where(stands | is_dislike, opinion, np.nan).astype(np.float32)
 
     # A pair stays if it ever stood as a like, or if it never was one and speaks against its item.
     kept = np.isfinite(latest).any(1) | (~was_liked & timelines.says_something(deciding))
@@ -95,7 +100,7 @@ def pairs_by_period(
     del time, first_like  # On a large file, memory peaks here.
     columns = {name: table[name].array for name in table}
     columns |= {"part": part, "liked": part != Part.EXCLUDED, "verdict": timelines.verdicts[deciding]}
-    columns |= dict(zip(LATEST, latest.T, strict=True))
+    columns |= dict(zip(LATEST, latest.T, strict=True)) | opinions
     for name, row in {"time": begun, "turn": begun, "rating": order[rating_row]}.items():
         if name in events:
             columns[name] = events[name].to_numpy()[row]

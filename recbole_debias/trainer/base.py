@@ -104,7 +104,7 @@ class BaseTrainer(RecBoleTrainer):
         """
         refuse_late_changes(self.config, train_data.dataset, train_data, self.model, self)
         rows = train_data.dataset.rows
-        if valid_data and rows.is_by_time:
+        if valid_data and rows.tests_a_second_model:
             self.stage = "validated"
         self.model.dial = self._model_for_test = None
         self.verbose = verbose
@@ -227,7 +227,8 @@ class BaseTrainer(RecBoleTrainer):
     ) -> dict[str, float]:
         """Score the model's lists on a held-out part.
 
-        Split by time, the test part is scored by a model that is first trained again on all rows before it.
+        Split by time, or where validation was cut from a training file, the test part is scored by a model that is
+        first trained again on the training and the validation rows.
 
         Args:
             eval_data: The validation or the test part from `data_preparation`.

@@ -36,13 +36,13 @@ logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2  # Format 1 has no dial, no `identity` and no `checksum`, and its other files name no owner.
 
-# In the order of training. Only a run that is split by time has a `validated` model besides the `measured` one.
+# In the order of training. Only a run that tests a second model has a `validated` one besides the `measured` one.
 Stage = Literal["validated", "measured", "refit"]
 _STAGES: tuple[Stage, ...] = ("validated", "measured", "refit")
 # Settings about this machine and this call. They may differ when a run is resumed or loaded.
 LOCAL = {"threads", "use_gpu", "gpu_id", "output", "checkpoint_dir", "resume", "show_progress", "state", "log_wandb"}
 # The rows themselves are compared, so it does not matter where they are read from.
-_PLACES = {"dataset", "data_path", "download_url", "item_file"}
+_PLACES = {"dataset", "data_path", "download_url", "item_file", "candidates", "blocked"}
 
 
 def lasting(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -150,8 +150,7 @@ class RunFolder:
     def _write_rows(self, rows: Rows) -> None:
         columns = {name: torch.tensor(values) for name, values in rows.arrays().items()}
         write_tensors(self.path / "rows.safetensors", columns, rows.method)
-        ids = {"user_ids": rows.user_ids, "item_ids": rows.item_ids, "titles": rows.titles}
-        write_json(self.path / "ids.json", ids)
+        write_json(self.path / "ids.json", rows.plain_values())
 
     def _write_record(self, config: Config, rows: Rows) -> None:
         record = {"format_version": FORMAT_VERSION, "written_by": recbole_debias.__version__, "model": config.model}

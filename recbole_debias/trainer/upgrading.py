@@ -9,6 +9,8 @@ from recbole_debias.settings import layers
 _AS_IN_FORMAT_1 = {"dial": False, "accuracy_budget": 0.0, "references": False, "eval_args": {"new_users": "included"}}
 # It read only ratings, by fewer names, and took every id for a user.
 _AS_IN_FORMAT_1 |= {"infer_columns": False, "anonymous_users": "keep"}
+# It tested the model that it had validated, and took dislikes only as items to leave out.
+_AS_IN_FORMAT_1 = layers.merge(_AS_IN_FORMAT_1, {"use_dislikes": False, "eval_args": {"whole_training_file": False}})
 
 
 def upgraded_settings(settings: Mapping[str, Any], format_version: int) -> dict[str, Any]:

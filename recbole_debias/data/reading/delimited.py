@@ -118,6 +118,8 @@ class _Text:
                 return pa.Table.from_batches(itertools.islice(batches, 1), batches.schema)
         except pa.ArrowInvalid as error:
             if "Empty CSV" in str(error) or "skip initial" in str(error):
+                if self.layout.may_be_empty:
+                    return pa.schema(dict.fromkeys(used, pa.string())).empty_table()
                 raise InputError(f"{self.where} has a header but no rows.") from None
             self._check_quotes(None)
             if broken:

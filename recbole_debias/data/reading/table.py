@@ -28,6 +28,7 @@ class Layout:
     double_colon_names: Sequence[str] = ()  # MovieLens files have no header, but a fixed order.
     quoted: bool = True
     adjacency: bool = False
+    may_be_empty: bool = False  # A header with no rows is a table too.
 
     def missing_from(self, header: Sequence[object], where: str) -> int:
         """How many of the required columns this header lacks."""

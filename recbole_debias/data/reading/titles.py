@@ -1,4 +1,4 @@
-"""Item titles, from a table of items or from the interactions themselves."""
+"""What is known of items: the columns of an item file, or the titles in the interactions themselves."""
 
 from pathlib import Path
 
@@ -9,20 +9,33 @@ import pyarrow as pa
 from recbole_debias.data.reading import names, values
 from recbole_debias.data.reading.formats import open_table
 from recbole_debias.data.reading.table import Layout, require
+from recbole_debias.errors import InputError
 from recbole_debias.settings.schema import DataSettings
 
 _LEAST_AGREEMENT = 0.6
 
 
-def read_titles(path: Path, settings: DataSettings) -> pd.Series:
-    """Titles by item id."""
-    wanted = {"item": names.catalogue_id(settings), "title": names.Column(names.TITLES, "item_file")}
+def read_item_file(path: Path, settings: DataSettings) -> tuple[pd.DataFrame, str | None]:
+    """All other columns as text by item id, and the name of the one that holds titles."""
+    wanted = {"item": names.catalogue_id(settings), "title": names.Column(names.TITLES)}
     order = ["item_id", "title", "genres"]
     with open_table(path, Layout(wanted, settings.encoding, double_colon_names=order, quoted=settings.quoted)) as table:
         places = require(table.header, wanted, table.where)
-        items, cells = table.read([places["item"], places["title"]])
-        titles = pd.Series(cells.cast(pa.string()).to_numpy(), np.asarray(values.ids(items, "item")))
-    return titles[~titles.index.duplicated()]
+        if len(table.header) == 1:
+            raise InputError(f"{table.where} has item ids, but no column of titles or of anything else.")
+        header = [names.shown(name) for name in table.header]
+        columns = table.read(range(len(header)))
+        ids = np.asarray(values.ids(columns[places["item"]], "item"))
+        texts = {header[place]: _as_text(cells) for place, cells in enumerate(columns) if place != places["item"]}
+    items = pd.DataFrame(texts, ids)
+    return items[~items.index.duplicated()], header[places["title"]] if "title" in places else None
+
+
+def _as_text(cells: pa.ChunkedArray) -> np.ndarray:
+    """A cell that is a list, as of categories, has its entries joined by `|`."""
+    if not pa.types.is_nested(cells.type):
+        return cells.cast(pa.string()).to_numpy()
+    return np.array(["|".join(map(str, cell or ())) for cell in cells.to_pylist()], object)
 
 
 def usual_titles(items: pd.Categorical, cells: pa.ChunkedArray) -> pd.Series | None:

@@ -98,4 +98,5 @@ def headline(result: Mapping[str, Any]) -> str:
     """A finished run in a few words: what was trained on what, and its test score."""
     backbone = f" ({result['backbone']})" if result["backbone"] else ""
     metric = result["valid_metric"]
-    return f"{result['model']}{backbone} on {result['dataset']}: test {metric} {result['test_result'][metric]}"
+    when = " (before its updates)" if "update" in result else ""
+    return f"{result['model']}{backbone} on {result['dataset']}: test {metric} {result['test_result'][metric]}{when}"

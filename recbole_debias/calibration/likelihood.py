@@ -59,7 +59,7 @@ def fit_setting(
     dial = Dial(Setting(), torch.from_numpy(np.where(is_rare, -np.inf, rows.barred)).to(device))
     for _ in range(rounds):
         found = found.joined(shortlist(scorer, dial, queries, _ITEMS_A_ROUND, found))
-        picks = _Picks(found, queries.targets, rows)
+        picks = Picks(found, queries.targets, rows)
         fit = max((picks.fit(floor, half_life) for floor in floors), key=lambda fit: fit.likelihood)
         floors, dial = [fit.setting.floor], unpriced_dial(fit.setting, rows, device)
     if rounds > 1:
@@ -68,7 +68,7 @@ def fit_setting(
     return fit
 
 
-class _Picks:
+class Picks:
     """The shortlists that hold a held-out like. As in recall, a user's likes share a weight of 1."""
 
     def __init__(self, found: Shortlists, targets: csr_array, rows: Rows) -> None:

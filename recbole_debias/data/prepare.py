@@ -28,12 +28,12 @@ def prepare_rows(config: Config) -> Rows:
     """Read the data that `config` names, settle which rows are likes, filter them and split them."""
     refuse_ignored(config)
     settings = config.typed
-    events, titles = _read_events(config)
+    events, titles = read_events(config)
     split = _split_of(config)
     cleaning.judge_ratings(events, settings, split.events_for_rating_scale(events))
     pairs = split.pairs(events)
     del events  # On a large file, each of these tables takes much of the memory.
-    rows = _to_rows(pairs)
+    rows = to_rows(pairs)
     opinions = np.column_stack([pairs[name] for name in OPINIONS]) if OPINIONS[0] in pairs else None
     del pairs
     rng = np.random.default_rng(settings.seed_of_split)
@@ -48,7 +48,8 @@ def prepare_rows(config: Config) -> Rows:
     return thin_intervened(described(rows, settings, titles), settings.keep_intervened, settings.seed_of_split)
 
 
-def _read_events(config: Config) -> tuple[pd.DataFrame, pd.Series | None]:
+def read_events(config: Config) -> tuple[pd.DataFrame, pd.Series | None]:
+    """The events with their ids in sorted order, and the titles that they carry."""
     events, titles = read_source(config)
     pyarrow.default_memory_pool().release_unused()  # Arrow would keep the memory of the file's text for itself.
     if events.empty:
@@ -108,7 +109,9 @@ def _with_turns(frame: pd.DataFrame, config: Config) -> pd.DataFrame:
     return frame.assign(turn=frame["time"].rank(method="first"))
 
 
-def _to_rows(frame: pd.DataFrame) -> Rows:
+def to_rows(frame: pd.DataFrame) -> Rows:
+    """A table of pairs as arrays, with the users and items that occur in it numbered from 1."""
+
     def number(name: str) -> tuple[np.ndarray, list[str]]:
         names = frame[name].cat.categories
         used = np.bincount(codes(frame, name), minlength=len(names)) > 0

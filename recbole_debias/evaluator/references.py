@@ -1,5 +1,7 @@
 """Simple recommenders that every result stands beside: a model that cannot beat them is not worth serving."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from recbole.data.interaction import Interaction
@@ -8,12 +10,14 @@ from scipy.sparse import csr_array
 from recbole_debias.config import Config
 from recbole_debias.data.fields import LIST_SUFFIX
 from recbole_debias.data.held_out import HeldOut
+from recbole_debias.data.queries import Queries
 from recbole_debias.data.rows import Rows
 from recbole_debias.evaluator.accuracy import Accuracy
 from recbole_debias.evaluator.lists import rank
 from recbole_debias.evaluator.metrics import Scored, scored
 from recbole_debias.kernels.runtime import set_threads
 from recbole_debias.model.parts.item_links import TIE_BREAK, Links, link_solver
+from recbole_debias.ranking.blocks import rank_blocks
 from recbole_debias.ranking.final_scores import Scorer, as_served, same_for_all
 
 _HALF_LIVES = (1 / 100, 1 / 30, 1 / 10, 1 / 3)  # As shares of the time that training spans.
@@ -24,26 +28,37 @@ References = dict[str, Scored]
 
 
 def measure_references(valid: HeldOut, test: HeldOut) -> References:
-    """Bestsellers, recent bestsellers where there are times, and plain EASE. Each is set on validation alone."""
-    config, before, rows = test.config, valid.training, test.training
+    """The test scores of each of `reference_scorers`."""
+    config, k = test.config, max(test.config.typed.topk)
     set_threads(config.typed.threads)
+    return {
+        name: scored(rank([as_served(scorer, config, test.training)], test, k)[0], test)
+        for name, scorer in reference_scorers(config, valid.asked, valid.training, test.training)
+    }
+
+
+def reference_scorers(config: Config, valid: Queries, before: Rows, rows: Rows) -> Iterator[tuple[str, Scorer]]:
+    """Bestsellers, recent bestsellers where there are times, and plain EASE, each trained on `rows`.
+
+    What they choose is chosen on `valid`, with the same recommender trained on `before`.
+    """
     accuracy, device = Accuracy.standing_for(config.typed.valid_metric), config.device
+    valid = valid.sample(_CHOICE_USERS)
 
     def valid_score(scorer: Scorer) -> float:
-        [lists] = rank([as_served(scorer, config, before)], valid, accuracy.k, _CHOICE_USERS)
-        return float(accuracy.by_query(lists.items, lists.targets).mean())
+        assert valid.targets is not None
+        final = [as_served(scorer, config, before)]
+        ranked = rank_blocks(final, valid.inputs, valid.users, valid.hidden, accuracy.k, device, valid.candidates)
+        lists = np.concatenate([items for _, [(items, _)] in ranked])
+        return float(accuracy.by_query(lists, valid.targets).mean())
 
-    def tested(scorer: Scorer) -> Scored:
-        [lists] = rank([as_served(scorer, config, rows)], test, max(config.typed.topk))
-        return scored(lists, test)
-
-    references = {"bestsellers": tested(same_for_all(rows.popularity, device))}
+    yield "bestsellers", same_for_all(rows.popularity, device)
     if before.ages is not None and before.ages.any():
         half_life = max(
             (share * before.ages.max() for share in _HALF_LIVES),
             key=lambda half_life: valid_score(same_for_all(before.recent_popularity(half_life), device)),
         )
-        references["recent bestsellers"] = tested(same_for_all(rows.recent_popularity(half_life), device))
+        yield "recent bestsellers", same_for_all(rows.recent_popularity(half_life), device)
 
     solver = link_solver(before.train, 0.0, device)
     reg, links = max(
@@ -53,7 +68,7 @@ def measure_references(valid: HeldOut, test: HeldOut) -> References:
     if rows is not before:
         del solver, links
         links = link_solver(rows.train, 0.0, device).solve(reg)
-    return references | {"EASE": tested(_by_links(links, config, rows))}
+    yield "EASE", _by_links(links, config, rows)
 
 
 def _by_links(links: Links, config: Config, rows: Rows) -> Scorer:

@@ -26,12 +26,11 @@ def check(number):
     assert_frame_equal(run.recommend(users, top=5), expected[number], atol=1e-5)
 
 
-def serve():
+def serve(pool):
     use_torchs_threads()
     for number in range(len(requests)):
         check(number)
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(check, 4 * list(range(len(requests)))))
+    list(pool.map(check, 4 * list(range(len(requests)))))
 
 
 def serve_in_a_child():
@@ -40,7 +39,7 @@ def serve_in_a_child():
         return
     faulthandler.dump_traceback_later(90, exit=True)
     try:
-        serve()
+        serve(ThreadPoolExecutor(4))
         opened_here = recbole_debias.load(sys.argv[1], threads=2, use_gpu=False)
         assert_frame_equal(opened_here.recommend(top=5), expected[0], atol=1e-5)
         use_torchs_threads()
@@ -50,6 +49,8 @@ def serve_in_a_child():
     os._exit(0)
 
 
-serve()
-serve_in_a_child()
-serve()
+# The threads idle through the fork. One that was just ending could leave MKL's allocator locked in the child.
+with ThreadPoolExecutor(4) as threads:
+    serve(threads)
+    serve_in_a_child()
+    serve(threads)

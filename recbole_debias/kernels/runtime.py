@@ -20,6 +20,7 @@ import numba
 import numpy as np
 import torch
 from llvmlite import binding
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.cpu_options import ParallelOptions
 
 from recbole_debias.machine import usable_cores
@@ -144,7 +145,12 @@ def _after_fork_in_child() -> None:
 
 
 if hasattr(os, "register_at_fork"):  # Windows has no fork.
-    # A fork waits for the running kernel: one that is still compiling holds locks that the child could never take.
+    # A fork waits for the running kernel, and then for the compiler: the child could never take their locks.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
     os.register_at_fork(
         before=_pool_lock.acquire, after_in_parent=_pool_lock.release, after_in_child=_after_fork_in_child
     )

@@ -29,7 +29,9 @@ def top_k(scores: Tensor, hidden: csr_array, rows: np.ndarray, k: int) -> tuple[
         return top_k_torch(scores, hidden, rows, k)
     best_items = np.zeros((len(rows), k), np.int64)
     best_scores = np.full((len(rows), k), -np.inf, np.float32)
-    _top_k(array(scores), hidden.indptr, hidden.indices, rows, best_items, best_scores)
+    # One job is not worth waking the pool for, or waiting for it. This also spares a forked server another compiling.
+    kernel = _top_k_of_one_job if len(rows) <= _QUERIES_A_JOB else _top_k
+    kernel(array(scores), hidden.indptr, hidden.indices, rows, best_items, best_scores)
     return best_items, best_scores
 
 
@@ -53,15 +55,28 @@ def _top_k(
     best_items: np.ndarray,
     best_scores: np.ndarray,
 ) -> None:
-    k = best_items.shape[1]
-    lanes = 128 * (1 + k // 32)  # Over four times k, so that few lanes hold two of the best.
     for job in prange(math.ceil(len(rows) / _QUERIES_A_JOB)):
-        peaks = np.empty(lanes, np.float32)
-        for query in range(job * _QUERIES_A_JOB, min(len(rows), (job + 1) * _QUERIES_A_JOB)):
-            scores[query, 0] = -np.inf
-            for entry in range(hidden_starts[rows[query]], hidden_starts[rows[query] + 1]):
-                scores[query, hidden_items[entry]] = -np.inf
-            _select(scores[query], peaks, best_items[query], best_scores[query])
+        first = np.int64(job) * _QUERIES_A_JOB
+        own = slice(first, first + _QUERIES_A_JOB)
+        _top_k_of_one_job(scores[own], hidden_starts, hidden_items, rows[own], best_items[own], best_scores[own])
+
+
+@serial
+def _top_k_of_one_job(
+    scores: np.ndarray,
+    hidden_starts: np.ndarray,
+    hidden_items: np.ndarray,
+    rows: np.ndarray,
+    best_items: np.ndarray,
+    best_scores: np.ndarray,
+) -> None:
+    k = best_items.shape[1]
+    peaks = np.empty(128 * (1 + k // 32), np.float32)  # Over four times k lanes, so that few hold two of the best.
+    for query in range(len(rows)):
+        scores[query, 0] = -np.inf
+        for entry in range(hidden_starts[rows[query]], hidden_starts[rows[query] + 1]):
+            scores[query, hidden_items[entry]] = -np.inf
+        _select(scores[query], peaks, best_items[query], best_scores[query])
 
 
 @serial

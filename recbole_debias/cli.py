@@ -66,7 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         # The reader has gone, as `head` does. Python flushes once more at exit, which must not fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0 if words[0] == "recommend" else _BROKEN_PIPE  # Another command may have had work left.
+        return 0 if words[0] in ("recommend", "similar") else _BROKEN_PIPE  # Others may have had work left.
     except Exception as error:
         if is_out_of_memory(error):
             message = out_of_memory_message(error)

@@ -189,7 +189,6 @@ def test_the_parts_of_a_list_add_up_and_the_model_keeps_its_own(result):
     assert np.allclose(ranked[["interest", "conformity", "prior", "dial"]].sum(axis=1), ranked["score"], atol=1e-4)
     assert np.allclose(ranked["score"] - ranked["dial"], plain.loc[ranked.index, "score"], atol=1e-4)
     assert "dial" not in plain and dialled.loc["nobody", "dial"].isna().all()
-    assert dialled.loc["nobody", "score"].equals(plain.loc["nobody", "score"])
 
 
 def test_vectors_leave_out_the_prior_say_what_that_costs_and_have_a_dial_of_their_own(result, caplog):

@@ -109,7 +109,6 @@ def test_new_users_are_served_from_a_history_or_labelled(clicks, model):
     }
     assert group(lists.loc["new", "item_id"]) == [2] * 5
     assert not set(lists.loc["new", "item_id"]) & set(history["new"])
-    assert list(lists.loc["nobody", "score"]) == list(clicks["item_id"].value_counts()[:5])
 
 
 def test_a_history_file_is_read_like_training_data(command, folder):

@@ -1,5 +1,6 @@
 """Scores from a model that has only RecBole's `full_sort_predict` or `predict`."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch import Tensor
 from recbole_debias.config import Config
 
 _PAIRS_A_CALL = 2**16
+_GLOBAL_GENERATOR = threading.Lock()
 
 
 def stock_scorer(model: Any, config: Config, n_items: int) -> Callable[[Interaction], Tensor]:
@@ -36,13 +38,11 @@ def stock_scorer(model: Any, config: Config, n_items: int) -> Callable[[Interact
 
 def _with_own_noise(score: Callable[[Interaction], Tensor], seed: int) -> Callable[[Interaction], Tensor]:
     """ADMMSLIM breaks ties with torch's global generator, so the same request would get other lists each time."""
-    generator = torch.Generator().manual_seed(seed)
+    state = torch.Generator().manual_seed(seed).get_state()
 
     def seeded(queries: Interaction) -> Tensor:
-        with torch.random.fork_rng(devices=[]):
-            torch.set_rng_state(generator.get_state())
-            scores = score(queries)
-            generator.set_state(torch.get_rng_state())
-        return scores
+        with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):
+            torch.set_rng_state(state)
+            return score(queries)
 
     return seeded

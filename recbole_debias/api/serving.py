@@ -10,6 +10,7 @@ from recbole_debias.guest import keeping_host_state
 
 if TYPE_CHECKING:
     from recbole_debias.serving import Run
+    from recbole_debias.serving.item_filter import Where
     from recbole_debias.serving.request import History, Ids
     from recbole_debias.serving.vectors import Vectors
 
@@ -30,6 +31,7 @@ def load(
         dial: `False` ranks without the dial. `True` chooses one on validation for a run that has none.
         accuracy_budget: Another budget than the run's own. It needs no training.
         **settings: Settings that change how the run is scored, ranked or computed, such as `topk` or `threads`.
+            `candidates` and `blocked` are ids, a table or a file. Each replaces the run's own, and `None` lifts it.
 
     Returns:
         The run.
@@ -40,7 +42,7 @@ def load(
     """
     from recbole_debias import serving
 
-    return serving.load(folder, **settings | given(model=model, dial=dial, accuracy_budget=accuracy_budget))
+    return serving.Run(folder, **settings | given(model=model, dial=dial, accuracy_budget=accuracy_budget))
 
 
 @keeping_host_state()
@@ -53,6 +55,7 @@ def recommend(
     history: History | None = None,
     use: Use | None = None,
     *,
+    where: Where | None = None,
     accuracy_budget: float | None = None,
     overwrite: bool = False,
     **settings: Any,
@@ -67,9 +70,10 @@ def recommend(
         exclude: What a list leaves out: some of `train`, `valid`, `test` and `disliked`, or `none`. By default all.
         history: More interactions: a file, a DataFrame, or a mapping from users to their items, oldest first.
         use: Which of the run's models ranks. By default it is the refit one, where there is one.
+        where: Conditions on the columns of the item file that listed items meet, such as `{"genres": "Comedy"}`.
         accuracy_budget: Another budget than the run's own.
         overwrite: Whether a file that does not hold earlier lists may be replaced.
-        **settings: Anything that `load` takes.
+        **settings: Anything that `load` takes, such as `candidates` or `blocked`.
 
     Example:
         >>> recommend("my-run", "lists.csv", top=10)
@@ -77,7 +81,18 @@ def recommend(
     from recbole_debias import serving
 
     settings |= given(accuracy_budget=accuracy_budget)
-    serving.recommend(folder, output, users, top, exclude, history, use, overwrite=overwrite, **settings)
+    serving.recommend(
+        folder,
+        output,
+        users=users,
+        top=top,
+        exclude=exclude,
+        history=history,
+        use=use,
+        where=where,
+        overwrite=overwrite,
+        settings=settings,
+    )
 
 
 @keeping_host_state()
@@ -114,7 +129,7 @@ def evaluate(
     from recbole_debias import serving
 
     settings |= given(metrics=metrics, topk=topk, accuracy_budget=accuracy_budget)
-    return serving.evaluate(folder, part, output=output, overwrite=overwrite, **settings)
+    return serving.evaluate(folder, part, output, overwrite, settings)
 
 
 @keeping_host_state()
@@ -147,9 +162,37 @@ def export(
     """
     from recbole_debias import serving
 
-    return serving.export(folder, output, use, overwrite=overwrite, **settings | given(accuracy_budget=accuracy_budget))
+    run = serving.Run(folder, **settings | given(accuracy_budget=accuracy_budget))
+    return run.export(output, use, overwrite=overwrite)
 
 
-def similar() -> None:
-    """Write the items that are most like some items."""
-    raise NotImplementedError
+@keeping_host_state()
+def similar(
+    folder: Place,
+    output: Place | None = None,
+    items: Ids | None = None,
+    top: int = 10,
+    use: Use | None = None,
+    *,
+    where: Where | None = None,
+    overwrite: bool = False,
+    **settings: Any,
+) -> None:
+    """Write the items that are most like each of some items. `Run.similar` returns them instead.
+
+    Args:
+        folder: The run folder.
+        output: A `.csv`, `.tsv` or `.parquet` file. By default the lists go to standard output as CSV.
+        items: The ids of the items. By default they are all of which the model knows a like.
+        top: The length of each list.
+        use: Which of the run's models is asked. By default it is the refit one, where there is one.
+        where: Conditions on the columns of the item file that listed items meet, such as `{"genres": "Comedy"}`.
+        overwrite: Whether a file that does not hold earlier lists of similar items may be replaced.
+        **settings: Anything that `load` takes, such as `candidates` or `blocked`.
+
+    Example:
+        >>> similar("my-run", "similar.csv", items=["i1", "i2"], blocked=["i7"])
+    """
+    from recbole_debias import serving
+
+    serving.similar(folder, output, items=items, top=top, use=use, where=where, overwrite=overwrite, settings=settings)

@@ -98,5 +98,6 @@ def trace_pools(
             break
         if pool.deepenings < prices.pool.deepenings:
             pool.deepen(offsets)
-        points.append(point(replace(setting, price=price), accuracy.by_query(pool.best(offsets), targets), offsets))
+        priced = replace(setting, price=price, unit=fit.unit)
+        points.append(point(priced, accuracy.by_query(pool.best(offsets), targets), offsets))
     return Curve(k, points)

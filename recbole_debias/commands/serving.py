@@ -8,6 +8,8 @@ import recbole_debias
 from recbole_debias.commands.options import Commands, add_command
 from recbole_debias.terminal import print_metrics
 
+_LIMITS = "--candidates=FILE ranks only the items of a table, and --blocked=FILE never does."
+
 
 def add_to(commands: Commands) -> None:
     evaluate = add_command(
@@ -23,15 +25,31 @@ def add_to(commands: Commands) -> None:
         "--exclude", help="what lists leave out: all (default), none, or of train,valid,test,disliked"
     )
     recommend.add_argument("--history", metavar="FILE", help="more interactions, such as those of new users")
-    recommend.add_argument("--output", metavar="FILE", help=".csv, .tsv or .parquet (default: CSV on standard output)")
+
+    similar = add_command(commands, "similar", "Write the items that are most like each of some items.", _similar)
+    similar.add_argument("--items", help="ids with commas between them (default: all)")
+    similar.add_argument("--top", type=int, default=10, help="similar items for each (default 10)")
 
     export = add_command(commands, "export", "Write user and item vectors whose inner product is the ranking.", _export)
     export.add_argument("--output", metavar="DIR", required=True, help="gets users.parquet and items.parquet")
-    for one in (evaluate, recommend, export):
+
+    for one in (recommend, similar):
+        one.add_argument("--output", metavar="FILE", help=".csv, .tsv or .parquet (default: CSV on standard output)")
+        one.add_argument(
+            "--where", action="append", metavar="COLUMN=VALUE",
+            help="list only items with this value in the item file; repeat it for other values or columns",
+        )  # fmt: skip
+    for one in (recommend, similar, export):
+        one.add_argument("--use", help="the refit model (default, where there is one) or the measured one")
+    for one in (evaluate, recommend, similar, export):
         one.add_argument("folder", metavar="DIR", help="a run folder")
         one.add_argument("-m", "--model", metavar="FILE.py:Class", help="the run's model, if it is your own")
-    for one in (recommend, export):
-        one.add_argument("--use", help="the refit model (default, where there is one) or the measured one")
+        one.epilog = f"{_LIMITS} {one.epilog}"
+
+
+def _ids(text: str | None) -> list[str] | None:
+    """An id that holds a comma is quoted, as in CSV."""
+    return None if text is None else next(csv.reader([text]))
 
 
 def _evaluate(args: argparse.Namespace, settings: dict[str, Any]) -> None:
@@ -42,20 +60,27 @@ def _evaluate(args: argparse.Namespace, settings: dict[str, Any]) -> None:
 
 
 def _recommend(args: argparse.Namespace, settings: dict[str, Any]) -> None:
-    users = None if args.users is None else next(csv.reader([args.users]))
     settings |= {"model": args.model, "overwrite": args.overwrite}
     recbole_debias.recommend(
         args.folder,
         args.output,
-        users,
+        _ids(args.users),
         top=args.top,
         exclude=args.exclude,
         history=args.history,
         use=args.use,
+        where=args.where,
         **settings,
     )
     if args.output:
         print(f"Lists written to {args.output}")
+
+
+def _similar(args: argparse.Namespace, settings: dict[str, Any]) -> None:
+    settings |= {"model": args.model, "overwrite": args.overwrite}
+    recbole_debias.similar(args.folder, args.output, _ids(args.items), args.top, args.use, where=args.where, **settings)
+    if args.output:
+        print(f"Similar items written to {args.output}")
 
 
 def _export(args: argparse.Namespace, settings: dict[str, Any]) -> None:

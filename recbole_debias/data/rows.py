@@ -32,6 +32,12 @@ LATEST = [f"latest in {name}" for name in PARTS]
 OPINIONS = [f"opinion in {name}" for name in PARTS]
 
 
+def decayed_counts(likes: csr_array, ages: np.ndarray | None, half_life: float) -> np.ndarray:
+    """Each item's count in a users × items matrix whose entries have these ages."""
+    assert ages is not None
+    return np.bincount(likes.indices, np.exp2(-ages / half_life), minlength=likes.shape[1])
+
+
 @dataclass(frozen=True)
 class Rows:
     """One row for each (user, item) pair, sorted by both. Id 0 is padding; the others follow the sorted raw ids."""
@@ -153,8 +159,7 @@ class Rows:
 
     def recent_popularity(self, half_life: float) -> np.ndarray:
         """Each item's training count, with a like worth half as much for every `half_life` of its age."""
-        assert self.ages is not None
-        return np.bincount(self.train.indices, np.exp2(-self.ages / half_life), minlength=self.shape[1])
+        return decayed_counts(self.train, self.ages, half_life)
 
     def trained_on_for(self, part: Part) -> "Rows":
         """The rows of the model that is scored on `part`."""

@@ -34,7 +34,7 @@ def conclusion(outcome: Outcome, valid: Scored, references: References) -> list[
     if outcome.new_users:
         lines.append(
             f"{outcome.new_users:,} user(s) of the test part had no history, and are not in these figures. "
-            "They get the most popular items."
+            "They get what is popular now."
         )
     return lines
 

@@ -12,7 +12,7 @@ from recbole_debias.evaluator.metrics import Scored, list_held_out, report, scor
 from recbole_debias.evaluator.scorers import undialled_scorer
 from recbole_debias.ranking.curve import Curve
 from recbole_debias.ranking.dial import Setting
-from recbole_debias.ranking.final_scores import most_popular
+from recbole_debias.ranking.final_scores import fallback_scorer
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Outcome:
     test: Scored
     groups: dict[str, Any] | None  # Of a sequential model.
     new_users: int
-    new_users_result: dict[str, float] | None  # That of the most popular items, which is what they get.
+    new_users_result: dict[str, float] | None  # That of the fallback, which is what they get.
     undialled: Scored | None
     curve: Curve | None
 
@@ -39,7 +39,7 @@ class Outcome:
         elif model.dial:
             undialled = scored(rank([undialled_scorer(model, config, test.training)], test, k)[0], test)
         if len(test.new_users):
-            fallback = most_popular(test.training, config.device)
+            fallback = fallback_scorer(test.training, model.dial, config.device)
             new_users_result = report(rank_queries([fallback], test.asked_of_new_users(), test, k)[0], test)
         return cls(
             config=config,

@@ -164,4 +164,4 @@ class GeneralModel(Model, DebiasedRecommender):
         return lambda queries: score(queries[self.USER_ID])
 
     def _final_scorer(self) -> Scorer:
-        return with_fallback(super()._final_scorer(), self.rows, self.USER_ID, self.device)
+        return with_fallback(super()._final_scorer(), self.rows, self.dial, self.USER_ID, self.device)

@@ -189,15 +189,10 @@ class EmbeddingModel(GeneralModel):
     def cause_vectors(self) -> np.ndarray | None:
         return self.backbone()[self.n_users :].detach().cpu().numpy() if self.has_conformity else None
 
-    def score_parts(self, users: np.ndarray, histories: csr_array | None, from_history: np.ndarray) -> ScoreParts:
+    def score_parts(self, histories: csr_array | None) -> ScoreParts:
         if not self.has_conformity:
-            return super().score_parts(users, histories, from_history)
-        user_vectors, item_vectors = self.ranking_factors(self.choices)
-        user_vectors = user_vectors[users]
-        if histories is not None:
-            given = np.flatnonzero(from_history)
-            user_vectors[given] = self.ranking_factors(self.choices, histories[given])[0]
-        return interest_and_conformity(user_vectors, item_vectors, self.choices.get("prior_weight"))
+            return super().score_parts(histories)
+        return interest_and_conformity(*self.ranking_factors(self.choices, histories), self.choices.get("prior_weight"))
 
     def choose_after_training(self, judge: Judge) -> None:
         if self.prior is not None:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 Choices = dict[str, Any]  # Values of the settings that only affect ranking.
 Judge = Callable[[Sequence[Choices]], list[float]]  # The validation score of each candidate; higher is better.
-# From places in a request `[B]`, their listed items `[B, k]` and those items' scores, to the named parts of the scores.
+# From a block of users `[B]`, their listed items `[B, k]` and those items' scores, to the named parts of the scores.
 ScoreParts = Callable[[np.ndarray, np.ndarray, np.ndarray], dict[str, np.ndarray]]
 
 
@@ -57,15 +57,12 @@ class Ranker:
         """The message for a user who asks for vectors where the ranking is no inner product."""
         return f"{name} does not rank by an inner product of a user and an item vector. Use recommend."
 
-    def score_parts(self, users: np.ndarray, histories: csr_array | None, from_history: np.ndarray) -> ScoreParts:
+    def score_parts(self, histories: csr_array | None) -> ScoreParts:
         """A function that gives the parts which add up to each listed score. Most models have none.
 
-        Args:
-            users: The user id at each place of a request.
-            histories: The history at each place, if the request brings any.
-            from_history: For each place, whether it is ranked from its history instead of its user id.
+        As in `score_users`, it takes user ids or, given `histories`, rows of those.
         """
-        return lambda places, items, scores: {}
+        return lambda users, items, scores: {}
 
     def cause_vectors(self) -> np.ndarray | None:
         """Each item's interest and conformity vectors, `[items, 2, d]`, if the model tells the two apart."""

@@ -1,7 +1,8 @@
 """The one door from scores to lists: evaluation, choices on validation and recommending all pass through it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from recbole.data.interaction import Interaction
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from recbole_debias.data.queries import Queries
 from recbole_debias.kernels.memory import reusing_memory
 from recbole_debias.kernels.top_k import top_k
 from recbole_debias.ranking.final_scores import Scorer
@@ -46,6 +48,35 @@ def rank_blocks(
     for block in blocks(len(users), hidden.shape[1], device):
         asked = queries[block]
         yield block, [top_k(restrict(scorer(asked), candidates, block), hidden, users[block], k) for scorer in scorers]
+
+
+class Ranked(NamedTuple):
+    """Each query's list, best first. All three have the shape [queries, k]."""
+
+    items: np.ndarray  # 0 fills a list that ran out of items.
+    scores: np.ndarray  # The final ones.
+    own_scores: np.ndarray  # Before they were adjusted; 0 for the filling.
+
+
+def rank_adjusted(
+    scorer: Scorer, adjusted: Callable[[Tensor], Tensor], queries: Queries, k: int, device: torch.device
+) -> Ranked:
+    """The lists by `adjusted` scores, for a caller that also needs the scorer's own. `adjusted` makes a new tensor."""
+    own = torch.empty(0)  # Those of the block that is being ranked.
+
+    def final(asked: Interaction) -> Tensor:
+        nonlocal own
+        own = scorer(asked)
+        return adjusted(own)
+
+    shape = (len(queries), k)
+    ranked = Ranked(np.empty(shape, np.int32), np.empty(shape, np.float32), np.empty(shape, np.float32))
+    lists = rank_blocks([final], queries.inputs, queries.users, queries.hidden, k, device, queries.candidates)
+    for block, [(items, scores)] in lists:
+        own_scores = own.gather(1, torch.from_numpy(items).to(own.device)).cpu().numpy()
+        ranked.items[block], ranked.scores[block] = items, scores
+        ranked.own_scores[block] = np.where(items > 0, own_scores, 0)
+    return ranked
 
 
 def hits_of(items: np.ndarray, targets: csr_array) -> np.ndarray:

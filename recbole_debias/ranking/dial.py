@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from recbole_debias.data.rows import Rows
+from recbole_debias.data.training_rows import TrainingRows
 
 
 @dataclass(frozen=True)
@@ -28,18 +29,19 @@ class Setting:
     trend: float = 0.0  # β
     half_life: float | None = None  # Of r, in the unit of the data's times.
     price: float = 0.0  # η
+    unit: float = 1.0  # The gain in s that makes an item e times as likely. It carries the price over to counts.
 
     def on_log_scale(self, scores: Tensor) -> Tensor:
         """Turn the scores into s, in place."""
         return scores if self.floor is None else scores.clamp_(min=0).add_(self.floor).log_()
 
-    def offsets(self, rows: Rows) -> np.ndarray:
+    def offsets(self, rows: Rows | TrainingRows) -> np.ndarray:
         """Each item's b without its price, which takes the lists of all users to work out."""
         weights = np.array([self.discount, self.distrust, self.approval, self.trend], np.float32)
         return weights @ item_terms(rows, self.half_life) + rows.barred
 
 
-def item_terms(rows: Rows, half_life: float | None) -> np.ndarray:
+def item_terms(rows: Rows | TrainingRows, half_life: float | None) -> np.ndarray:
     """`[4, items]`: what γ, c, δ and β multiply. Without a half-life there is no trend."""
     count = np.maximum(rows.popularity, 1)
     trend = np.zeros(len(count)) if half_life is None else np.log((rows.recent_popularity(half_life) + 1) / count)

@@ -1,5 +1,6 @@
 """From anyone's scores to those that are ranked."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ from recbole_debias.config import Config
 from recbole_debias.data.rows import Rows
 from recbole_debias.data.training_rows import TrainingRows
 from recbole_debias.ranking.dial import Dial
+from recbole_debias.ranking.fallback import fallback_scores
 
 Scorer = Callable[[Interaction], Tensor]  # A block of queries to new scores `[B, items]`.
 
@@ -37,25 +39,32 @@ def same_for_all(by_item: np.ndarray, device: torch.device) -> Scorer:
     return lambda queries: scores.repeat(len(queries), 1)
 
 
-def most_popular(rows: Rows | TrainingRows, device: torch.device) -> Scorer:
-    """The fallback, for a user of whom nothing is known. The score is the item's training count."""
-    return same_for_all(rows.popularity + rows.barred, device)
+def fallback_scorer(rows: Rows | TrainingRows, dial: Dial | None, device: torch.device) -> Scorer:
+    """The final scores for a user of whom nothing is known."""
+    return same_for_all(fallback_scores(rows, dial), device)
 
 
 def as_served(scorer: Scorer, config: Config, rows: Rows, dial: Dial | None = None) -> Scorer:
     """`finished`, with the fallback for a user who has no training row. A sequential query brings its own history."""
     final = finished(scorer, rows, dial, config.device)
-    return final if config.is_sequential else with_fallback(final, rows, config.typed.USER_ID_FIELD, config.device)
+    if config.is_sequential:
+        return final
+    return with_fallback(final, rows, dial, config.typed.USER_ID_FIELD, config.device)
 
 
-def with_fallback(final: Scorer, rows: Rows | TrainingRows, user_field: str, device: torch.device) -> Scorer:
-    """The scores of `final`, and the most popular items for a user who has no training row."""
-    fallback, is_new = most_popular(rows, device), torch.from_numpy(rows.activity == 0)
+def with_fallback(
+    final: Scorer, rows: Rows | TrainingRows, dial: Dial | None, user_field: str, device: torch.device
+) -> Scorer:
+    """The scores of `final`, and the fallback's for a user who has no training row."""
+
+    @functools.cache
+    def fallback() -> Scorer:  # It reads every row, and most callers never meet a new user.
+        return fallback_scorer(rows, dial, device)
 
     def score(queries: Interaction) -> Tensor:
-        scores, new = final(queries), is_new[queries[user_field].cpu()]
-        if new.any():
-            scores[new.to(scores.device)] = fallback(queries[:1])
+        scores, is_new = final(queries), rows.activity[queries[user_field].cpu().numpy()] == 0
+        if is_new.any():
+            scores[torch.from_numpy(is_new).to(scores.device)] = fallback()(queries[:1])
         return scores
 
     return score

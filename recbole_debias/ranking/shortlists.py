@@ -1,6 +1,6 @@
 """Each query's best few hundred items with the model's own scores. Settings are tried on these, with no new scoring."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,8 +9,7 @@ from scipy.sparse import csr_array
 
 from recbole_debias.data.queries import Queries
 from recbole_debias.kernels.rerank import rerank
-from recbole_debias.kernels.top_k import top_k
-from recbole_debias.ranking.blocks import blocks, hits_of, restrict
+from recbole_debias.ranking.blocks import hits_of, rank_adjusted
 from recbole_debias.ranking.dial import Dial, Setting
 from recbole_debias.ranking.final_scores import Scorer
 
@@ -39,23 +38,16 @@ class Shortlists:
         return csr_array(entries, shape=(len(self.items), n_items))
 
 
-@torch.no_grad()
 def shortlist(
     scorer: Scorer, dial: Dial, queries: Queries, width: int, besides: Shortlists | None = None
 ) -> Shortlists:
     """The `width` best items under `dial` that each query may get, leaving out those of `besides`."""
-    hidden, n_items = queries.hidden[queries.users], len(dial.offsets)
+    n_items = len(dial.offsets)
     if besides is not None:
-        hidden = hidden + besides.as_matrix(n_items)
-    shape, places = (len(queries), min(width, n_items - 1)), np.arange(len(queries))
-    found = Shortlists(np.empty(shape, np.int32), np.empty(shape, np.float32))
-    for block in blocks(len(queries), n_items, dial.offsets.device):
-        scores = scorer(queries.inputs[block])
-        final = restrict(dial.applied_to(scores), queries.candidates, block)
-        items, _ = top_k(final, hidden, places[block], shape[1])
-        own = scores.gather(1, torch.from_numpy(items).to(scores.device)).cpu().numpy()
-        found.items[block], found.scores[block] = items, np.where(items > 0, own, 0)
-    return found
+        hidden = queries.hidden[queries.users] + besides.as_matrix(n_items)
+        queries = replace(queries, users=np.arange(len(queries)), hidden=hidden)
+    ranked = rank_adjusted(scorer, dial.applied_to, queries, min(width, n_items - 1), dial.offsets.device)
+    return Shortlists(ranked.items, ranked.own_scores)
 
 
 class CandidatePool:

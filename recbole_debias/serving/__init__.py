@@ -1,6 +1,7 @@
-"""What a finished run is for: recommending, evaluating and exporting. And splits for other tools."""
+"""What a finished run is for: recommending, finding similar items, evaluating and exporting. And splits for others."""
 
-from recbole_debias.serving.run import Run, evaluate, export, load, recommend
+from recbole_debias.serving.run import Run
 from recbole_debias.serving.split_files import split
+from recbole_debias.serving.verbs import evaluate, recommend, similar
 
-__all__ = ["Run", "evaluate", "export", "load", "recommend", "split"]
+__all__ = ["Run", "evaluate", "recommend", "similar", "split"]

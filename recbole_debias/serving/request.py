@@ -1,10 +1,10 @@
-"""Who is asked for, what they have done, and what their lists leave out: from raw ids to row numbers."""
+"""Who is asked for and what they have done, from raw ids to the run's numbers."""
 
 import logging
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,64 +14,74 @@ from recbole_debias.config import Config
 from recbole_debias.data.feedback import ratings
 from recbole_debias.data.feedback.standing import settle
 from recbole_debias.data.reading.interactions import read_interactions
-from recbole_debias.data.rows import PARTS, Part, Rows
-from recbole_debias.errors import InputError, nearest
+from recbole_debias.data.rows import Rows
+from recbole_debias.errors import InputError
 from recbole_debias.outputs import expanded
+from recbole_debias.serving.known import Known
 
 logger = logging.getLogger(__name__)
 
 Ids = Iterable[object] | str | int
 History: TypeAlias = Mapping[Any, Iterable[object]] | pd.DataFrame | str | os.PathLike[str]
-EVERYTHING = frozenset([*PARTS, "disliked"])
+_Verdicts = dict[tuple[str, str], bool]  # For raw pairs of a user and an item, oldest first: is it a like.
 
 
-def parse_exclude(exclude: Iterable[str] | str | None) -> frozenset[str]:
-    """The kinds of known item that lists leave out, from what the user wrote."""
-    if exclude is None:
-        return EVERYTHING
-    names = exclude.split(",") if isinstance(exclude, str) else exclude
-    chosen = frozenset(name.strip() for name in names)
-    options = [*PARTS, "disliked", "all", "none"]
-    if unknown := chosen.difference(options):
-        raise InputError(f"Bad value '{min(unknown)}' for 'exclude'. {nearest(min(unknown), options)}")
-    return EVERYTHING if "all" in chosen else chosen - {"none"}
+class Events(NamedTuple):
+    """The history that a request brings, oldest first. Each field has the shape [events]."""
 
+    places: np.ndarray  # Of their users, among those asked for.
+    items: np.ndarray
+    liked: np.ndarray
 
-def rows_of(rows: Rows, names: frozenset[str]) -> np.ndarray:
-    """A mask of the rows of these kinds. A like that is in no part counts with training."""
-    parts = [PARTS[name] for name in names & PARTS.keys()]
-    if "train" in names:
-        parts.append(Part.EXCLUDED)
-    in_no_part = np.where(rows.liked_in_the_end, "train" in names, "disliked" in names)
-    return np.where(rows.liked, rows.likes(*parts), in_no_part)
+    def likes(self) -> "Events":
+        return Events(self.places[self.liked], self.items[self.liked], self.liked[self.liked])
+
+    def added_to(self, matrix: csr_array) -> csr_array:
+        """A matrix of ones, places × items, with an entry for each of these events too."""
+        entries = np.ones(len(self.items), np.float32), (self.places.astype(np.int32), self.items.astype(np.int32))
+        return (matrix + csr_array(entries, shape=matrix.shape)).sign()
 
 
 @dataclass
 class Request:
     names: list[str]  # The raw ids of the users asked for.
     users: np.ndarray  # Their ids in the run; 0 for one that it does not know.
-    events: pd.DataFrame  # The given history in time order: `place` among the users asked for, `item`, `liked`.
-
-    def matrix(self, events: pd.DataFrame, n_items: int) -> csr_array:
-        entries = (
-            np.ones(len(events), np.float32),
-            (events["place"].astype(np.int32), events["item"].astype(np.int32)),
-        )
-        return csr_array(entries, shape=(len(self.users), n_items))
+    events: Events
 
 
-def _as_text(ids: Ids) -> list[str]:
+def as_text(ids: Ids) -> list[str]:
+    """One id or several, as text."""
     return [str(ids)] if isinstance(ids, str | int | np.integer) else [str(one) for one in ids]
 
 
-def _ids(names: Iterable[str], known: list[str]) -> np.ndarray:
-    return pd.Index(known[1:]).get_indexer(pd.Index(list(names), dtype=object)) + 1
+def check_top(top: object) -> None:
+    if not isinstance(top, int | np.integer) or top < 1:
+        raise InputError(f"Bad value {top!r} for 'top': it must be a whole number from 1.")
 
 
-def _read_history(history: History, config: Config, rows: Rows) -> pd.DataFrame:
-    if isinstance(history, Mapping):
-        pairs = [(str(user), item) for user, items in history.items() for item in _as_text(items)]
-        return pd.DataFrame(pairs, columns=["user", "item"]).assign(liked=True, says_something=True)
+def make_request(users: Ids | None, history: History | None, config: Config, known: Known) -> Request:
+    """`users` defaults to those of `history`, or else to all. History items that the run does not know are left out."""
+    usual_users: Ids
+    if history is None:
+        usual_users, verdicts = known.rows.user_ids[1:] if users is None else [], {}
+    elif isinstance(history, Mapping):
+        usual_users, verdicts = history.keys(), _read_mapping(history)
+    else:
+        usual_users, verdicts = _read_table(history, config, known.rows)
+    names = list(dict.fromkeys(as_text(usual_users if users is None else users)))
+    if not names:
+        raise InputError("No user was asked for.")
+    return Request(names, known.users.numbers_of(names), _events_of(names, verdicts, known))
+
+
+def _read_mapping(history: Mapping[Any, Iterable[object]]) -> _Verdicts:
+    pairs = [(str(user), item) for user, items in history.items() for item in as_text(items)]
+    newest_first = dict.fromkeys(reversed(pairs))  # A repeated item counts where it was last liked.
+    return dict.fromkeys(reversed(newest_first), True)
+
+
+def _read_table(history: pd.DataFrame | str | os.PathLike[str], config: Config, rows: Rows) -> tuple[Ids, _Verdicts]:
+    """All users of the table, and what it says of their items."""
     table = history if isinstance(history, pd.DataFrame) else expanded(history)
     read = read_interactions(table, config.typed, is_history=True)
     for reason, count in read.dropped.items():
@@ -84,28 +94,20 @@ def _read_history(history: History, config: Config, rows: Rows) -> pd.DataFrame:
     pairs = settle(events, config.typed.rm_dup_inter).sort_index()
     if "time" in pairs:
         pairs = pairs.sort_values("time", kind="stable")
-    return pairs.astype({"user": str, "item": str})
+    pairs = pairs.astype({"user": str, "item": str})
+    telling = pairs[pairs["says_something"]].drop_duplicates(["user", "item"], keep="last")
+    raw_pairs = zip(telling["user"], telling["item"], strict=True)
+    return pairs["user"].unique(), dict(zip(raw_pairs, telling["liked"], strict=True))
 
 
-def _default_users(history: History | None, events: pd.DataFrame, rows: Rows) -> Ids:
-    if history is None:
-        return rows.user_ids[1:]
-    return history.keys() if isinstance(history, Mapping) else events["user"]  # A mapping may give a user no items.
-
-
-def make_request(users: Ids | None, history: History | None, config: Config, rows: Rows) -> Request:
-    """`users` defaults to those of `history`, or else to all. History items that the run does not know are left out."""
-    events = _read_history({} if history is None else history, config, rows)
-    if users is None:
-        users = _default_users(history, events, rows)
-    names = list(dict.fromkeys(_as_text(users)))
-    if not names:
-        raise InputError("No user was asked for.")
-    events = events.assign(place=pd.Index(names).get_indexer(events["user"]), raw=events["item"])
-    events = events[(events["place"] >= 0) & events["says_something"]].drop_duplicates(["user", "item"], keep="last")
-    events = events.assign(item=_ids(events["raw"], rows.item_ids))
-    if len(unknown := events["raw"][events["item"] == 0]):
-        logger.warning(
-            "Left out %d history item(s) that the run does not know, such as '%s'.", len(unknown), unknown.iloc[0]
-        )
-    return Request(names, _ids(names, rows.user_ids), events[events["item"] > 0])
+def _events_of(names: list[str], verdicts: _Verdicts, known: Known) -> Events:
+    place_of = {name: place for place, name in enumerate(names)} if verdicts else {}
+    pairs = [(user, item) for user, item in verdicts if user in place_of]
+    places = np.array([place_of[user] for user, _ in pairs], np.int64)
+    items = known.items.numbers_of(item for _, item in pairs)
+    liked = np.array([verdicts[pair] for pair in pairs], bool)
+    is_known = items > 0
+    if len(unknown := np.flatnonzero(~is_known)):
+        message = "Left out %d history item(s) that the run does not know, such as '%s'."
+        logger.warning(message, len(unknown), pairs[unknown[0]][1])
+    return Events(places[is_known], items[is_known], liked[is_known])

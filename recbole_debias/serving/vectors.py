@@ -1,9 +1,13 @@
 """A ranking as the inner product of a user's vector and an item's."""
 
-import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
 
 from recbole_debias.adapter.stock_ranker import ranker_of
 from recbole_debias.calibration.stage import dial_for
@@ -17,9 +21,9 @@ from recbole_debias.evaluator.scorers import scorer_of
 from recbole_debias.model.ranker import Choices
 from recbole_debias.ranking.dial import Dial
 from recbole_debias.ranking.final_scores import as_served
+from recbole_debias.storage import atomic
 
-logger = logging.getLogger(__name__)
-
+EXPORT_VERSION = 1
 _COST_USERS = 8192
 
 
@@ -55,17 +59,32 @@ def vectors_of(model: Any, config: Config, rows: Rows) -> Vectors:
     return Vectors(user_ids, users[trained], item_ids, items[listed])
 
 
-def say_cost_of_leaving_out_the_prior(measured: Any, test: HeldOut) -> None:
+def cost_of_leaving_out_the_prior(measured: Any, test: HeldOut) -> str:
+    """Two sentences with the test accuracy of the vectors and of the lists."""
     config, rows, accuracy = test.config, test.training, Accuracy.standing_for(test.config.typed.valid_metric)
     choices, dial = _inner_product(measured, config, rows)
     scorers = [scorer_of(measured, config, rows), as_served(measured.scorer(choices), config, rows, dial)]
     with_prior, without = (
         accuracy.by_query(lists.items, lists.targets).mean() for lists in rank(scorers, test, accuracy.k, _COST_USERS)
     )
-    logger.warning(
-        "The vectors leave out the item prior, which is no inner product. They have a test %s of %.4f, "
-        "where the lists of recommend have %.4f.",
-        accuracy.key,
-        without,
-        with_prior,
+    return (
+        f"The vectors leave out the item prior, which is no inner product. They have a test {accuracy.key} of "
+        f"{without:.4f}, where the lists of recommend have {with_prior:.4f}."
     )
+
+
+def write_vectors(vectors: Vectors, rows: Rows, paths: Sequence[Path]) -> None:
+    """The users' Parquet file and the items', both or neither."""
+    titles = {}
+    if rows.titles:
+        title_of = dict(zip(rows.item_ids, rows.titles, strict=True))
+        titles["title"] = [title_of[item] for item in vectors.item_ids]
+    sides = [
+        ({"user_id": vectors.user_ids}, vectors.users),
+        ({"item_id": vectors.item_ids} | titles, vectors.items),
+    ]
+    with ExitStack() as all_or_none:
+        for path, (columns, matrix) in zip(paths, sides, strict=True):
+            vector = pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])
+            table = pa.table(columns | {"vector": vector}, metadata={"format_version": str(EXPORT_VERSION)})
+            pyarrow.parquet.write_table(table, all_or_none.enter_context(atomic(path)), use_dictionary=False)

@@ -86,12 +86,18 @@ def write_table(path: Path | None, tables: Iterable[pa.Table]) -> None:
         )
 
 
-def is_lists_file(path: Path) -> bool:
+def _column_names(path: Path) -> list[str]:
     if path.suffix.lower() == ".parquet":
-        columns = pyarrow.parquet.read_schema(path).names
-    else:
-        columns = re.split("[,\t]", head(path).partition("\n")[0])
-    return columns[:4] == ["user_id", "rank", "item_id", "score"]
+        return list(pyarrow.parquet.read_schema(path).names)
+    return re.split("[,\t]", head(path).partition("\n")[0])
+
+
+def is_lists_file(path: Path) -> bool:
+    return _column_names(path)[:4] == ["user_id", "rank", "item_id", "score"]
+
+
+def is_similar_items_file(path: Path) -> bool:
+    return _column_names(path) == ["item_id", "rank", "similar_item_id", "score"]
 
 
 def is_vectors_file(path: Path) -> bool:

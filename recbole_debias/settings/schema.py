@@ -123,7 +123,7 @@ class EvalArgs(Group):
     )
     protocol: Literal["recbole", "dice"] = Field(description="`dice` hides only training items and counts all users.")
     new_users: Literal["apart", "included"] = Field(
-        description="Are users with no history reported apart, or scored with the others, on the most popular items."
+        description="Are users with no history reported apart, or scored with the others, on what is popular now."
     )
 
     @property

@@ -27,7 +27,10 @@ def read_item_file(path: Path, settings: DataSettings) -> tuple[pd.DataFrame, st
         columns = table.read(range(len(header)))
         ids = np.asarray(values.ids(columns[places["item"]], "item"))
         texts = {header[place]: _as_text(cells) for place, cells in enumerate(columns) if place != places["item"]}
+        atomic_lists = [place for place, name in enumerate(table.header) if str(name).endswith(":token_seq")]
     items = pd.DataFrame(texts, ids)
+    for place in set(atomic_lists) - set(places.values()):  # RecBole keeps a title as a list of words, too.
+        items[header[place]] = items[header[place]].str.replace(settings.seq_separator, "|")
     return items[~items.index.duplicated()], header[places["title"]] if "title" in places else None
 
 

@@ -1,1 +1,1 @@
-"""Training a finished run again on newer data."""
+"""Updating a finished run with newer data: its settings and choices stay, and its lists change little."""

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from recbole.trainer import Trainer as RecBoleTrainer
@@ -29,12 +29,23 @@ from recbole_debias.trainer.checkpoint import load_checkpoint, save_checkpoint
 from recbole_debias.trainer.choosing import Chosen, choose_after_training, score_epoch
 from recbole_debias.trainer.run_folder import RunFolder, Stage
 from recbole_debias.trainer.snapshot import Snapshot
+from recbole_debias.trainer.tensorboard_log import log_epoch
 
 logger = logging.getLogger(__name__)
 
 
 class Diverged(InputError):
     """The loss or the weights became NaN or infinite."""
+
+
+class EarlierWeights(Protocol):
+    """Those of a model that a new one carries on from."""
+
+    skipped_epochs: int  # They stand in for so many first epochs. Schedules go on from there.
+
+    def before_training(self, model: Any) -> None: ...
+
+    def after_training(self, model: Any) -> None: ...
 
 
 class BaseTrainer(RecBoleTrainer):
@@ -46,6 +57,7 @@ class BaseTrainer(RecBoleTrainer):
         folder: The run folder, if anything is saved.
         stage: Which of the run's models this one is.
         inherited: What validation chose for an earlier model, if this one is trained again without validation.
+        earlier: The weights that the model started from, if they were not random.
         best: The model as it was at `best_epoch`.
         history: For each epoch, its loss terms, validation score and seconds.
     """
@@ -63,6 +75,7 @@ class BaseTrainer(RecBoleTrainer):
         self.folder: RunFolder | None = None
         self.stage: Stage = "measured"
         self.inherited: Chosen | None = None
+        self.earlier: EarlierWeights | None = None
         self.best: Snapshot | None = None
         self.best_epoch = -1
         self.history: list[dict[str, Any]] = []
@@ -143,6 +156,8 @@ class BaseTrainer(RecBoleTrainer):
         """Go back to the best epoch, make the last choices on validation, and save the model."""
         assert self.best is not None
         self.best.put_into(self.model)
+        if self.earlier:
+            self.earlier.after_training(self.model)
         self.model.eval()
         if valid_data:
             curves = choose_after_training(self.model, valid_data)
@@ -173,7 +188,8 @@ class BaseTrainer(RecBoleTrainer):
         # Each epoch has its own seed, so a resumed run draws what an unbroken one would.
         seed = int(np.random.SeedSequence([settings.seed, epoch_idx]).generate_state(1)[0])
         init_seed(seed, settings.reproducibility)
-        losses = self._run_epoch(train_data, epoch_idx, seed, loss_func, show_progress)
+        in_schedule = epoch_idx + (self.earlier.skipped_epochs if self.earlier else 0)
+        losses = self._run_epoch(train_data, in_schedule, seed, loss_func, show_progress)
         self.history.append({"epoch": epoch_idx, "losses": losses, "seconds": time.perf_counter() - started})
         return sum(losses.values())
 
@@ -185,6 +201,8 @@ class BaseTrainer(RecBoleTrainer):
             self._adjust_rate()
         if self.folder:
             save_checkpoint(self.folder.checkpoint(self.stage), self)
+        if self.folder and self.config.typed.tensorboard:
+            log_epoch(self.folder.path / "tensorboard" / self.stage, entry, self.valid_metric)
         loss, decimals = sum(entry["losses"].values()), self.config.typed.loss_decimal_place
         line = f"epoch {entry['epoch']:3d}  {entry['seconds']:6.2f} s  loss {loss:.{decimals}f}"
         if "valid" in entry:

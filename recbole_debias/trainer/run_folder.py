@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import os
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -18,6 +19,7 @@ from recbole_debias.outputs import Recogniser, check_replaceable, expanded, json
 from recbole_debias.storage import (
     SCRATCH_FILES,
     Damaged,
+    atomic,
     is_lock_file,
     is_tensor_file,
     new_folder,
@@ -40,7 +42,8 @@ FORMAT_VERSION = 2  # Format 1 has no dial, no `identity` and no `checksum`, and
 Stage = Literal["validated", "measured", "refit"]
 _STAGES: tuple[Stage, ...] = ("validated", "measured", "refit")
 # Settings about this machine and this call. They may differ when a run is resumed or loaded.
-LOCAL = {"threads", "use_gpu", "gpu_id", "output", "checkpoint_dir", "resume", "show_progress", "state", "log_wandb"}
+LOCAL = {"threads", "use_gpu", "gpu_id", "output", "checkpoint_dir", "resume"}
+LOCAL |= {"show_progress", "state", "log_wandb", "tensorboard"}
 # The rows themselves are compared, so it does not matter where they are read from.
 _PLACES = {"dataset", "data_path", "download_url", "item_file", "candidates", "blocked"}
 
@@ -65,18 +68,23 @@ class RunFolder:
     """The files of one run: its settings, rows, models, checkpoints and result.
 
     With `overwrite`, a new run may replace files that no run wrote. It never replaces another run.
+
+    Attributes:
+        update: What `run.json` is to say of the earlier run, if `update` is writing this folder.
     """
 
     def __init__(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         self.path, self.overwrite = expanded(path), overwrite
         self.run_file, self.result_file = self.path / "run.json", self.path / "result.json"
         self.log_file = self.path / "train.log"
+        self.update: dict[str, Any] | None = None
 
     @classmethod
-    def of(cls, config: Config, overwrite: bool = False) -> Self:
+    def of(cls, config: Config, overwrite: bool = False, update: dict[str, Any] | None = None) -> Self:
         """The folder that the settings ask for; refused at once if training there would lose something."""
         path = config.typed.output or new_folder(config.typed.checkpoint_dir, f"{config.model}-{config.source.name}")
         folder = cls(path, overwrite)
+        folder.update = update
         folder._check_free(config)
         return folder
 
@@ -110,10 +118,14 @@ class RunFolder:
         check_replaceable(self.outputs(), self.overwrite)
 
     def check_resumable(self) -> None:
-        """Refuse a folder that holds no readable run."""
+        """Refuse a folder that holds no readable run, or one that another command began."""
         if not self.run_file.exists():
             raise InputError(f"{self.path} holds no run to resume. Check --output, or leave out --resume to begin one.")
-        self.record()
+        if self.record().get("update") != self.update:
+            raise InputError(
+                f"{self.path} was begun by another command: --resume continues a run with `run`, and an update with "
+                "`update` and the same earlier run."
+            )
 
     def _learned_files(self) -> list[Path]:
         return [path for stage in _STAGES for path in (self.weights(stage), self.checkpoint(stage))]
@@ -159,6 +171,8 @@ class RunFolder:
             {"model": config.model, "rows": record["fingerprint"], "settings": lasting(config.settings)}
         )
         record["settings"] = config.settings
+        if self.update:
+            record["update"] = self.update
         write_json(self.run_file, record | {"checksum": _digest(record)})
 
     def _check_checkpoints(self) -> None:
@@ -241,12 +255,29 @@ class RunFolder:
                 f"The run in {self.path} has not finished. Continue it with --resume --output={self.path}."
             )
 
-    def load_model(self, stage: Stage, model: Any) -> None:
-        """Put a stage's stored state into a model that was built from the run's settings and rows."""
+    def snapshot(self, stage: Stage) -> Snapshot:
+        """The stored state of a stage's finished model."""
         self._check_finished(self.weights(stage))
         self._check_owner(self.weights(stage), stage, "Restore the original.")
+        return Snapshot(*read_tensors(self.weights(stage)))
+
+    def load_model(self, stage: Stage, model: Any) -> None:
+        """Put a stage's stored state into a model that was built from the run's settings and rows."""
         with reading(self.weights(stage)):
-            Snapshot(*read_tensors(self.weights(stage))).put_into(model)
+            self.snapshot(stage).put_into(model)
+
+    def copy_without_refit(self, target: "RunFolder") -> None:
+        """Make `target` this finished run, as it would be had it not been refit."""
+        stamped = (self.run_file, self.result_file)
+        for path in self.outputs():
+            if path.exists() and path not in (*stamped, self.weights("refit"), self.path / ".lock"):
+                with atomic(target.path / path.name) as scratch:
+                    shutil.copyfile(path, scratch)
+        record = read_json(self.run_file) | {"refit": False}
+        if record.pop("checksum", None):
+            record["checksum"] = _digest(record)
+        write_json(target.run_file, record)
+        write_json(target.result_file, self.result() | {"refit": False})
 
     def finish(self, result: dict[str, Any]) -> None:
         """Write the result, which marks the run as finished, and drop the checkpoints."""

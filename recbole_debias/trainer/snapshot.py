@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from torch import Tensor
 
+from recbole_debias.model.ranker import Choices
 from recbole_debias.ranking.curve import Curves
 from recbole_debias.ranking.dial import Dial, Setting
 from recbole_debias.ranking.final_scores import dial_of
@@ -34,13 +35,23 @@ class Snapshot:
             plain[_DIAL] = {"setting": asdict(dial.setting), "curves": model.dial_curves.as_plain()}
         return cls({name: tensor.detach().clone() for name, tensor in tensors.items()}, plain)
 
+    @property
+    def choices(self) -> Choices:
+        """What validation chose for ranking. A model in RecBole's manner has nothing to choose."""
+        return dict(self.values.get("choices", {}))
+
+    @property
+    def curves(self) -> Curves | None:
+        """What validation showed of the dial, if the model has one."""
+        return Curves.from_plain(self.values[_DIAL]["curves"]) if _DIAL in self.values else None
+
     def put_into(self, model: Any) -> None:
         """Give this state to a model that was built from the same settings and rows."""
         tensors, values = dict(self.tensors), dict(self.values)
         model.dial = model.dial_curves = None
         if stored := values.pop(_DIAL, None):
             model.dial = Dial(Setting(**stored["setting"]), tensors.pop(_DIAL).to(model.device))
-            model.dial_curves = Curves.from_plain(stored["curves"])
+            model.dial_curves = self.curves
         model.load_state_dict({name: tensor for name, tensor in tensors.items() if not name.startswith(_OTHER)})
         other = {name.removeprefix(_OTHER): tensor for name, tensor in tensors.items() if name.startswith(_OTHER)}
         model.load_other_parameter(values | {name: tensor.to(model.device) for name, tensor in other.items()})

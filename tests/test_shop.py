@@ -1,5 +1,6 @@
 """Lists for a shop: limits on items, categories, new users, similar items, and one request at a time."""
 
+import pickle
 import shutil
 import tracemalloc
 from pathlib import Path
@@ -70,6 +71,7 @@ def test_a_limited_list_is_the_best_of_what_is_allowed_and_is_full(run, limits, 
         ({"where": {"genres": "Dram"}}, "'Dram' in the column 'Genres'. Did you mean 'drama'"),
         ({"where": {"genres": []}}, "no value"),
         ({"where": "Drama"}, "COLUMN=VALUE"),
+        ({"where": 3.5}, "COLUMN=VALUE"),
         ({"candidates": []}, "No item is left"),
         ({"candidates": ["i1"], "where": "genres=Drama"}, "No item is left"),
         ({"blocked": "i1"}, "i1"),
@@ -109,7 +111,7 @@ def test_every_command_takes_limits(command, folder):
     assert list(alike) == ["item_id", "rank", "similar_item_id", "score"]
     assert len(alike) == 20 and set(alike["similar_item_id"]) <= allowed & ids_where(lambda n: n % 4 == 2)
     assert set(pd.read_parquet("vectors/items.parquet")["item_id"]) <= allowed
-    limited = recbole_debias.load(folder, candidates=pd.read_csv("stock.csv"), blocked=ITEMS[:100])
+    limited = recbole_debias.load(folder, candidates=pd.read_csv("stock.csv"), blocked=iter(ITEMS[:100]))
     assert {limited.rows.item_ids[item] for item in limited.lists().items.ravel()} <= allowed
     assert command("similar", folder, "--output=b.csv")[0] == 0
     assert command("similar", folder, "--output=a.csv")[0] == 1
@@ -232,6 +234,23 @@ def test_a_request_makes_no_array_over_all_users_or_rows(model):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2 * users  # In bytes.
+
+
+def test_a_run_that_has_served_can_be_sent_to_another_process(run):
+    lists, alike = run.recommend("u1"), run.similar("i1")
+    copy = pickle.loads(pickle.dumps(run))
+    assert copy.recommend("u1").equals(lists) and copy.similar("i1").equals(alike)
+
+
+def test_an_update_takes_limits_and_its_measured_model_keeps_its_own_ids(folder):
+    later = pd.DataFrame({"user_id": ["a", "u1"], "item_id": "fresh", "timestamp": START + 101 * DAY})
+    recbole_debias.update(folder, pd.concat([shop(), later]), output="next", threads=1)
+    updated, first = (recbole_debias.load(one, blocked=ITEMS[:100]) for one in ("next", folder))
+    listed = set(updated.recommend(["u2", "nobody"], 999, "none")["item_id"])
+    assert "fresh" in listed and not listed & set(ITEMS[:100])
+    limits = {"use": "measured", "where": "genres=Drama"}
+    assert updated.recommend(USERS, **limits).equals(first.recommend(USERS, **limits))
+    assert updated.similar("i1", **limits).equals(first.similar("i1", **limits))
 
 
 def test_a_history_is_followed_by_later_likes_and_a_repeat_moves_to_its_end():

@@ -1,9 +1,8 @@
 """The settings that may be changed when a run is opened."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
-
-import pandas as pd
 
 from recbole_debias.config.stored import StoredConfig
 from recbole_debias.data.catalogue import LIMITS, described, limited, read_item_ids
@@ -32,15 +31,15 @@ class Changes:
     def of(cls, folder: RunFolder, settings: dict[str, Any]) -> Self:
         """Refuses a change to what the run has learned."""
         stored = folder.settings()
-        tables = {name: settings[name] for name in LIMITS if isinstance(settings.get(name), pd.DataFrame)}
-        given = _without_repeats(admitted(settings | dict.fromkeys(tables)), stored)
+        in_memory = {name: settings[name] for name in LIMITS if _is_in_memory(settings.get(name))}
+        given = _without_repeats(admitted(settings | dict.fromkeys(in_memory)), stored)
         if "model" in given:
             raise InputError(f"{folder.path} holds a run of {stored['model']}, not of {given['model']}.")
         if given.get("dial") is False:
             stored["accuracy_budget"] = 0.0
         config = StoredConfig(config_dict=layers.merge(_HOW_TO_READ, given), stored=stored)
-        for name, table in tables.items():  # A table is no setting, and the run's settings name its item column.
-            config[name] = given[name] = read_item_ids(table, config.typed)
+        for name, items in in_memory.items():  # They are read last, since the settings name a table's item column.
+            config[name] = given[name] = read_item_ids(items, config.typed)
         rescoring = given.keys() & {"rank_by", *getattr(config.model_class, "ranking_settings", ())}
         args = {key for key, value in stored["eval_args"].items() if value != config.settings["eval_args"][key]}
         if fixed := (given.keys() - _CHANGEABLE - rescoring) | (args - {"mode", "protocol", "new_users"}):
@@ -54,6 +53,11 @@ class Changes:
         if limits := self.given.keys() & LIMITS:
             rows = limited(rows, self.config.typed, limits)
         return rows
+
+
+def _is_in_memory(items: object) -> bool:
+    """Whether it is a DataFrame or some ids, and not the name of a file."""
+    return isinstance(items, Iterable) and not isinstance(items, str)
 
 
 def _without_repeats(given: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:

@@ -74,6 +74,10 @@ class Run:
         self._recommenders, self._similar_items = BuiltOnce[Recommender](), BuiltOnce[SimilarItems]()
         self._other_runs, self._sentences, self._said = BuiltOnce[Run](), BuiltOnce[str](), BuiltOnce[None]()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Scorers cannot be pickled, so a copy that is sent to another process makes its own."""
+        return vars(self) | {"_recommenders": BuiltOnce(), "_similar_items": BuiltOnce()}
+
     def __repr__(self) -> str:
         about = headline(self.result) if self.folder.result_file.exists() else f"{self.config.model}, unfinished"
         return f"<Run of {about}; folder={str(self.folder.path)!r}>"

@@ -34,11 +34,16 @@ def opened(path, width, scripts=True):
     if not program:
         (pytest.fail if os.environ.get("REQUIRE_PROGRAMS") else pytest.skip)("needs Chromium on PATH")
     address, problems = Path(path).resolve().as_uri(), []
+
+    def note_request(request):
+        if not request.is_navigation_request() and not request.url.startswith("data:"):
+            problems.append(request.url)
+
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=_WITHOUT_NETWORKING)
         page = browser.new_page(viewport={"width": width, "height": 800}, java_script_enabled=scripts, offline=True)
         page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda request: request.url.startswith((address, "data:")) or problems.append(request.url))
+        page.on("request", note_request)
         page.goto(address)
         yield page
         browser.close()

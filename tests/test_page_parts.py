@@ -22,14 +22,20 @@ def test_the_opening_of_counts_worked_by_hand():
     assert made.sentences == [
         "The most liked 1% of the items (2 of 200) get 21% of the likes, against 10% of the recommendations from ours "
         "and 48% of those from today.",
-        "ours shows 22% of the items to someone, and the 1% that it shows most fill 50% of its lists; "
-        "for today it is 3.0% and 48%.",
-        "On average, a list of 20 from ours finds 9.0% of its user's held-out likes, which is 10% fewer than today "
-        "(10.0%) and 50% more than EASE (6.0%).",
+        "ours recommends 22% of the items at all, and its own top 1% fill 50% of its lists; "
+        "for today those shares are 3.0% and 48%.",
+        "On average, a list of 20 from ours finds 9.0% of its user's held-out likes, which is 10% fewer than the "
+        "10.0% of today and 50% more than the 6.0% of EASE.",
     ]
     assert made.bars[0].shares == pytest.approx([52 / 250, 18 / 250, 80 / 250, 100 / 250])
     assert made.bars[1].shares == pytest.approx([0.1, 0.66, 0.24, 0])
     assert "not measured" in opening(likes, {"ours": ours}, 20).sentences[2]
+
+
+def test_items_that_nobody_likes_take_slots_but_are_not_in_the_catalogue():
+    made = opening(np.array([3, 1]), {"theirs": np.array([2, 0, 5, 3])}, 2)
+    assert made.bars[1].shares == pytest.approx([0.2, 0, 0, 0.8])
+    assert "50% of the items at all, and its own top 1% fill 50%" in made.sentences[1]
 
 
 def test_a_share_is_never_rounded_to_nothing_or_to_all():

@@ -1,13 +1,11 @@
 """The report's figures. Each function draws one, or returns `None` if the runs have nothing for it."""
 
-import io
 import itertools
-import math
-import warnings
+import textwrap
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import NamedTuple
 
-import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -15,58 +13,37 @@ from matplotlib.figure import Figure
 from recbole_debias.data.rows import PARTS
 from recbole_debias.evaluator import bias
 from recbole_debias.evaluator.lists import Lists
+from recbole_debias.reporting.canvas import canvas, plain_log, saved, with_legend
 from recbole_debias.reporting.findings import Findings, Method
 
-_STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # A name with dollar signs stays text.
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "grid.alpha": 0.25,
-    "legend.frameon": False,
-}
-_MOST_LINES, _MAPPED_ITEMS = 10, 450
+_MOST_LINES, _MAPPED_ITEMS = 10, 300
+Draw = Callable[[Findings], Figure | None]
 
 
-def png(draw: Callable[[Findings], Figure | None], findings: Findings) -> bytes | None:
+def png(draw: Draw, findings: Findings) -> bytes | None:
     """The figure that `draw` makes, as the content of a PNG file."""
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")
-        figure = draw(findings)
-        if figure is None:
-            return None
-        image = io.BytesIO()
-        figure.savefig(image, format="png", dpi=120)
-    return image.getvalue()
+    return saved(lambda: draw(findings), format="png", dpi=150)
 
 
-def _canvas(panels: int = 1, height: float = 3.4) -> tuple[Figure, list[Any]]:
-    columns = min(panels, 4 if panels % 3 else 3)
-    lines = math.ceil(panels / columns)
-    figure = Figure((9, height * lines), layout="constrained")
-    return figure, [figure.add_subplot(lines, columns, n + 1) for n in range(panels)]
+def pdf(draw: Draw, findings: Findings) -> bytes | None:
+    """The same as a PDF file. It has no date, so equal figures are equal files."""
+    return saved(lambda: draw(findings), format="pdf", dpi=300, metadata={"CreationDate": None})
 
 
 def _drawn(findings: Findings) -> Sequence[Method]:
     """As many as there are colours: the best ones, and the baseline."""
 
     def priority(method: Method) -> tuple[bool, float]:
-        is_baseline = findings.baseline in (method.family, method.name) and not method.point
+        is_baseline = findings.is_baseline(method) and not method.point
         return not is_baseline, -method.scores(findings.metric).mean()
 
     chosen = {method.name for method in sorted(findings.methods, key=priority)[:_MOST_LINES]}
     return [method for method in findings.methods if method.name in chosen]
 
 
-def _with_legend(figure: Figure) -> Figure:
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right upper")
-    return figure
-
-
-def _plain_log(axis: Any) -> None:
-    axis.set_major_formatter("{x:,.10g}")
-    axis.set_minor_formatter("")
+def _validated_alike(findings: Findings) -> Sequence[Method]:
+    """Runs that were made apart may have chosen by different metrics, which cannot share an axis."""
+    return [method for method in _drawn(findings) if method.results[0]["valid_metric"] == findings.valid_metric]
 
 
 def _by_popularity(findings: Findings) -> np.ndarray:
@@ -77,14 +54,14 @@ def _by_popularity(findings: Findings) -> np.ndarray:
 def long_tail(findings: Findings) -> Figure:
     """How each part's rows are spread over the items."""
     rows, order = findings.rows, _by_popularity(findings)
-    figure, (counts, shares) = _canvas(2)
+    figure, (counts, shares) = canvas(2, height=2.2)
     for name, part in PARTS.items():
         count = np.bincount(rows.item[rows.likes(part)], minlength=rows.shape[1])[order]
-        counts.loglog(np.arange(1, len(order) + 1), np.where(count, count, np.nan), ".", markersize=2, label=name)
+        counts.loglog(np.arange(1, len(order) + 1), np.where(count, count, np.nan), ".", markersize=2, rasterized=True)
         shares.plot(np.linspace(0, 100, len(order) + 1), np.r_[0, 100 * np.cumsum(count) / count.sum()], label=name)
     counts.set(xlabel="item's rank by training count", ylabel="rows")
-    _plain_log(counts.xaxis)
-    _plain_log(counts.yaxis)
+    plain_log(counts.xaxis)
+    plain_log(counts.yaxis)
     shares.set(xlabel="% of items, most popular first", ylabel="% of the part's rows")
     shares.legend()
     return figure
@@ -92,7 +69,7 @@ def long_tail(findings: Findings) -> Figure:
 
 def accuracy_and_popularity(findings: Findings) -> Figure:
     """Each method's accuracy against the mean popularity of its lists."""
-    figure, [axes] = _canvas(height=max(3.8, 0.19 * min(len(findings.methods), 40)))
+    figure, [axes] = canvas(height=3.2)
     styles = itertools.cycle(itertools.product("osD^", range(10)))
     for method, (marker, colour) in zip(findings.methods, styles, strict=False):
         scores = method.scores(findings.metric)
@@ -105,23 +82,27 @@ def accuracy_and_popularity(findings: Findings) -> Figure:
             color=f"C{colour}",
             label=method.name,
         )
+    popularity = f"arp@{findings.k}"
+    for (name, metrics), marker in zip(findings.references.items(), itertools.cycle("x+*"), strict=False):
+        if popularity in metrics and findings.metric in metrics:
+            axes.plot(metrics[popularity], metrics[findings.metric], marker, color="dimgrey", label=name)
     axes.set(xlabel="mean training count of the recommended items", ylabel=f"test {findings.metric}")
     axes.set_xlim(left=0)
-    return _with_legend(figure)
+    return with_legend(figure)
 
 
 def budget_curves(findings: Findings) -> Figure | None:
     """The dial's trade between accuracy and concentration, on validation."""
-    dialled = [method for method in _drawn(findings) if method.results[0].get("dial")]
+    dialled = [method for method in _validated_alike(findings) if method.results[0].get("dial")]
     if not dialled:
         return None
-    figure, [axes] = _canvas()
+    figure, [axes] = canvas()
     for method in dialled:
         curve = pd.DataFrame(method.results[0]["dial"]["curve"])
         axes.plot(100 * curve["top_share"], curve["score"], ".-", label=method.name)
     axes.set(xlabel="% of list slots that the most listed 1% of items take", ylabel=f"validation {findings.metric}")
     axes.set_xlim(left=0)
-    return _with_legend(figure)
+    return with_legend(figure)
 
 
 def popularity_groups(findings: Findings) -> Figure:
@@ -133,7 +114,7 @@ def popularity_groups(findings: Findings) -> Figure:
         shown = np.r_[0, bias.exposure(lists, findings.k)]
         return [100 * shown[group].sum() / max(shown.sum(), 1) for group in groups]
 
-    figure, (recall, exposure) = _canvas(2)
+    figure, (recall, exposure) = canvas(2, height=2.2)
     for method in _drawn(findings):
         recall.plot(
             range(1, 6),
@@ -142,22 +123,34 @@ def popularity_groups(findings: Findings) -> Figure:
             label=method.name,
         )
         exposure.plot(range(1, 6), method.mean_over_seeds(exposure_shares), "o-")
-    for axes, label in ((recall, f"recall@{findings.k} within the group"), (exposure, "% of recommendations")):
+    for axes, label in ((recall, f"recall@{findings.k} in the group"), (exposure, "% of recommendations")):
         axes.set(xlabel="fifth of the items (1 is the most popular)", ylabel=label, xticks=range(1, 6))
-    return _with_legend(figure)
+    return with_legend(figure)
 
 
 def overlap_with_popular(findings: Findings) -> Figure:
     """The overlap of the lists with the bestsellers, by list length."""
-    figure, [axes] = _canvas()
+    figure, [axes] = canvas()
+    stored = {int(key.partition("@")[2]): key for key in findings.keys if key.startswith("iou@")}
     for method in _drawn(findings):
-        lengths = np.unique(np.linspace(1, method.lists.items.shape[1], 6).round().astype(int))
-        axes.plot(
-            lengths, [method.mean_over_seeds(bias.bestseller_overlap, k) for k in lengths], "o-", label=method.name
-        )
+        if len(stored) > 1:  # Measuring it again is slow.
+            overlaps = {k: method.scores(key).mean() for k, key in sorted(stored.items())}
+        else:
+            lengths = np.linspace(1, findings.k, 4).round().astype(int)
+            overlaps = {k: method.mean_over_seeds(bias.bestseller_overlap, k) for k in lengths}
+        axes.plot(list(overlaps), list(overlaps.values()), "o-", label=method.name)
     axes.set(xlabel="list length", ylabel="IOU with the most popular items")
     axes.set_ylim(bottom=0)
-    return _with_legend(figure)
+    return with_legend(figure)
+
+
+@lru_cache(maxsize=4)
+def _mapped(vectors: bytes, count: int) -> np.ndarray:
+    """The vectors come as bytes, so that the PDF finds the PNG's slow result in the cache."""
+    from sklearn.manifold import TSNE
+
+    embedder = TSNE(perplexity=min(30, count / 4), max_iter=500, init="random", random_state=0)
+    return np.asarray(embedder.fit_transform(np.frombuffer(vectors, np.float32).reshape(count, -1)))
 
 
 def causes_map(findings: Findings) -> Figure | None:
@@ -166,29 +159,27 @@ def causes_map(findings: Findings) -> Figure | None:
     order = _by_popularity(findings)[: np.count_nonzero(findings.tested_rows.popularity)]
     if not mapped or len(order) < 10:
         return None
-    from sklearn.manifold import TSNE
-
     places = np.unique(np.linspace(0, len(order) - 1, _MAPPED_ITEMS).astype(int))
     third = places * 3 // len(order)
-    figure, panels = _canvas(2 * len(mapped), height=3.6 / len(mapped) ** 0.5)
+    figure, panels = canvas(2 * len(mapped), columns=2, height=2.4)
     for axes, ((name, causes), cause) in zip(panels, itertools.product(mapped, range(2)), strict=True):
-        embedder = TSNE(perplexity=min(30, len(places) / 4), max_iter=500, init="random", random_state=0)
-        points = embedder.fit_transform(causes[order[places], cause])
+        vectors = causes[order[places], cause].astype(np.float32)
+        points = _mapped(vectors.tobytes(), len(vectors))
         for number, label in enumerate(("head", "middle", "tail")):
             axes.scatter(*points[third == number].T, s=7, label=label)
-        axes.set(title=f"{name}\n{('real interest', 'interference')[cause]}", xticks=[], yticks=[])
-    return _with_legend(figure)
+        axes.set(title=f"{textwrap.fill(name, 26)}\n{('real interest', 'interference')[cause]}", xticks=[], yticks=[])
+    return with_legend(figure)
 
 
 def learning_curves(findings: Findings) -> Figure:
     """The validation score by epoch."""
-    figure, [axes] = _canvas()
-    for method in _drawn(findings):
+    figure, [axes] = canvas()
+    for method in _validated_alike(findings):
         curve = pd.DataFrame(method.results[0]["history"]).dropna(subset="valid")
         axes.plot(curve["epoch"], curve["valid"], ".-", label=method.name)
     axes.set(xlabel="epoch", ylabel=f"validation {findings.valid_metric}")
     axes.xaxis.get_major_locator().set_params(integer=True)
-    return _with_legend(figure)
+    return with_legend(figure)
 
 
 def _swept_points(findings: Findings) -> pd.DataFrame:
@@ -214,7 +205,7 @@ def sweeps(findings: Findings) -> Figure | None:
     table = _swept_points(findings)
     if table.empty:
         return None
-    figure, panels = _canvas(table["key"].nunique(), height=2.9)
+    figure, panels = canvas(table["key"].nunique(), height=2.2)
     for axes, (key, points) in zip(panels, table.groupby("key", sort=False), strict=True):
         is_number = all(isinstance(value, int | float) and not isinstance(value, bool) for value in points["value"])
         for label, line in points.groupby("line", sort=False):
@@ -223,13 +214,13 @@ def sweeps(findings: Findings) -> Figure | None:
             )
         if is_number and 0 < 20 * points["value"].min() < points["value"].max():
             axes.set_xscale("log")
-            _plain_log(axes.xaxis)
+            plain_log(axes.xaxis)
         axes.set_xlabel(key.rpartition(".")[2])
-        if findings.kind != "search":
+        if findings.kind == "search":
+            axes.set_ylabel(f"validation {findings.valid_metric}")
+        else:
+            axes.set_ylabel(f"test {findings.metric}")
             axes.legend()
-    panels[0].set_ylabel(
-        f"validation {findings.valid_metric}" if findings.kind == "search" else f"test {findings.metric}"
-    )
     return figure
 
 
@@ -237,7 +228,7 @@ class Entry(NamedTuple):
     """A figure's place on the page."""
 
     name: str  # Of its file.
-    draw: Callable[[Findings], Figure | None]
+    draw: Draw
     heading: str
     caption: str
 
@@ -254,7 +245,7 @@ FIGURES = [
         "dial",
         budget_curves,
         "What the dial can buy",
-        "The first seed of each method. A larger accuracy_budget moves left, with no training.",
+        "On validation, for the first seed of each method. A larger accuracy_budget moves left, with no training.",
     ),
     Entry(
         "popularity-groups",
@@ -281,4 +272,5 @@ FIGURES = [
         "The first seed of each method. The best epoch is the one tested.",
     ),
     Entry("sweeps", sweeps, "Sweeps", "The score against each setting that was varied."),
+    Entry("long-tail", long_tail, "The long tail of each part", "A steep rise means that a few items have most rows."),
 ]

@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recbole_debias.evaluator.bias import top_share
-
 # The items from the most liked down. Each band ends at this percentage of them.
 _BANDS = {"most liked 1% of the items": 1, "next 9%": 10, "next 40%": 50, "least liked half": 100}
 
@@ -37,7 +35,7 @@ def opening(
     Args:
         likes: The number of likes of each real item, with no padding item.
         slots: For each set of lists by name, how many of its lists hold each of those items. The sentences are about
-            the first set, and hold it against the others.
+            the first set, and hold it against the others. Any further counts are of items that nobody likes.
         length: The length of the lists.
         recalls: The mean recall at that length, of the first set and of any others, which need not be in `slots`.
             Without it, the last sentence says that accuracy was not measured.
@@ -46,7 +44,9 @@ def opening(
     bands = np.split(order, [math.ceil(len(likes) * end / 100) for end in _BANDS.values()][:-1])
 
     def shares(counts: np.ndarray) -> list[float]:
-        return [float(counts[band].sum() / max(counts.sum(), 1)) for band in bands]
+        by_band = np.array([counts[band].sum() for band in bands])
+        by_band[-1] += counts[len(likes) :].sum()
+        return list(by_band / max(counts.sum(), 1))
 
     of_likes, of_slots = shares(likes), {name: shares(counts) for name, counts in slots.items()}
     given = _listing([f"{percent(bar[0])} of those from {name}" for name, bar in of_slots.items()])
@@ -55,7 +55,7 @@ def opening(
         f"likes, against {given.replace('of those', 'of the recommendations', 1)}."
     )
     return Opening(
-        [bestsellers, _on_spread(slots), _on_accuracy(next(iter(slots)), length, recalls)],
+        [bestsellers, _on_spread(slots, len(likes), len(bands[0])), _on_accuracy(next(iter(slots)), length, recalls)],
         list(_BANDS),
         [Bar("What users like", of_likes), *(Bar(f"Recommended by {name}", bar) for name, bar in of_slots.items())],
     )
@@ -75,14 +75,17 @@ def _listing(phrases: Sequence[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def _on_spread(slots: Mapping[str, np.ndarray]) -> str:
+def _on_spread(slots: Mapping[str, np.ndarray], n_items: int, n_top: int) -> str:
     """Lists can avoid the bestsellers and still give everyone the same few items."""
-    (name, shown, top), *others = (
-        (name, percent(float(np.mean(counts > 0))), percent(top_share(counts))) for name, counts in slots.items()
-    )
-    sentence = f"{name} shows {shown} of the items to someone, and the 1% that it shows most fill {top} of its lists"
+
+    def describe(counts: np.ndarray) -> tuple[str, str]:
+        top_share = np.sort(counts)[-n_top:].sum() / max(counts.sum(), 1)
+        return percent(np.count_nonzero(counts[:n_items]) / n_items), percent(top_share)
+
+    (name, shown, top), *others = ((name, *describe(counts)) for name, counts in slots.items())
+    sentence = f"{name} recommends {shown} of the items at all, and its own top 1% fill {top} of its lists"
     for name, shown, top in others:
-        sentence += f"; for {name} it is {shown} and {top}"
+        sentence += f"; for {name} those shares are {shown} and {top}"
     return f"{sentence}."
 
 
@@ -94,12 +97,13 @@ def _on_accuracy(subject: str, length: int, recalls: Mapping[str, float] | None)
     # Bad news comes first.
     others = sorted((name for name in recalls if name != subject), key=lambda name: recalls[name] <= own)
     if others:
-        gaps = [f"{_gap(own, recalls[name])} {name} ({recalls[name]:.1%})" for name in others]
+        gaps = [f"{gap(own, recalls[name])} the {recalls[name]:.1%} of {name}" for name in others]
         sentence += f", which is {_listing(gaps)}"
     return f"{sentence}."
 
 
-def _gap(own: float, other: float) -> str:
+def gap(own: float, other: float) -> str:
+    """How one recall stands to another, such as `5% fewer than`."""
     if abs(own - other) <= 0.005 * other:
         return "about as many as"
     size = f"{abs(own / other - 1):.0%} " if other else ""

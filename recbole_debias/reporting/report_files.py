@@ -5,16 +5,19 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from recbole_debias.outputs import Recogniser, head, json_with, recognises
+from recbole_debias.reporting.rendering import is_page_of
 from recbole_debias.storage import atomic, read_json, write_json
 
 PAGE = "report.html"
+STUDIES = ("comparison", "search")  # The kinds that have a `summary.csv`.
 # Figures and tables look like anyone's, so the checksums of ours are kept beside them.
 _CHECKSUMS = ".report-files.json"
 
 
 def _is_page(path: Path) -> bool:
     start = head(path)
-    return start.startswith("<!doctype html>") and '<div id="verdict">' in start
+    is_of_first_release = start.startswith("<!doctype html>") and '<div id="verdict">' in start
+    return is_of_first_release or is_page_of("report")(path)
 
 
 def _is_summary(path: Path) -> bool:
@@ -31,7 +34,7 @@ def _checksums(output: Path) -> dict[str, list[str]] | None:
 
 
 def report_outputs(kind: str, output: Path, page: str = PAGE) -> dict[Path, Recogniser]:
-    """Every file that the report of a `run`, a `comparison` or a `search` may write into `output`."""
+    """Every file that the report of a `run`, several `runs`, a `comparison` or a `search` may write into `output`."""
     from recbole_debias.reporting.figures import FIGURES
 
     checksums = _checksums(output)
@@ -41,14 +44,14 @@ def report_outputs(kind: str, output: Path, page: str = PAGE) -> dict[Path, Reco
             return any(recognises(_is_page, one) for one in output.glob("*.html"))
         return _checksum(path.read_bytes()) in checksums.get(path.relative_to(output).as_posix(), [])
 
-    figures = ["long-tail", *(figure.name for figure in FIGURES)]
-    tables = ["split", "results", "references", "history_length", "target_popularity"]
+    tables = ["split", "results", "references", "dial", "history_length", "target_popularity"]
     outputs: dict[Path, Recogniser] = {output / page: _is_page, output / _CHECKSUMS: json_with("checksums")}
-    if kind != "run":
+    if kind in STUDIES:
         outputs[output / "summary.csv"] = _is_summary
     if kind == "search":
         tables.append("trials")
-    outputs |= {output / "figures" / f"{name}.png": is_part_of_a_report for name in figures}
+    for figure in FIGURES:
+        outputs |= {output / "figures" / f"{figure.name}.{form}": is_part_of_a_report for form in ("png", "pdf")}
     for name in tables:
         outputs |= {output / "tables" / f"{name}.{form}": is_part_of_a_report for form in ("csv", "md", "tex")}
     return outputs

@@ -17,7 +17,7 @@ class Difference(NamedTuple):
 
     baseline: str
     gain: float  # As a share of the baseline's score.
-    p: float  # Corrected for all the comparisons of the report.
+    p: float  # Corrected for all the comparisons in that metric.
 
 
 def paired_p(one: np.ndarray, other: np.ndarray) -> float:
@@ -35,9 +35,9 @@ def holm(p_values: Sequence[float]) -> np.ndarray:
     return adjusted.clip(max=1)
 
 
-def _baseline_of(method: Method, findings: Findings) -> Method | None:
+def baseline_of(method: Method, findings: Findings) -> Method | None:
     """Where the baseline ran on several backbones or sweep values, the one on this method's own."""
-    named = [one for one in findings.methods if findings.baseline in (one.family, one.name)]
+    named = [one for one in findings.methods if findings.is_baseline(one)]
     baseline = min(named, key=lambda one: (one.backbone != method.backbone, one.point != method.point), default=None)
     # A sequential model asks once for each held-out row, which pairs with users only if each has one.
     pairs = baseline is not None and baseline is not method and np.array_equal(baseline.lists.users, method.lists.users)
@@ -50,15 +50,15 @@ def _gain(own: np.ndarray, baseline: np.ndarray) -> float:
     return np.inf if own.any() else 0.0
 
 
-def differences(findings: Findings) -> dict[str, Difference]:
-    """Each method's gain over its baseline, by the method's name.
+def differences(findings: Findings, key: str | None = None) -> dict[str, Difference]:
+    """Each method's gain over its baseline in a metric of accuracy, by default the headline, by the method's name.
 
     A user's score is first averaged over the seeds, so the p-value covers variation between users, not between seeds.
     """
     found = {}
     for method in findings.methods:
-        if baseline := _baseline_of(method, findings):
-            own, other = (np.mean(one.by_user, 0) for one in (method, baseline))
+        if baseline := baseline_of(method, findings):
+            own, other = (one.by_user(key or findings.metric) for one in (method, baseline))
             found[method.name] = Difference(baseline.name, _gain(own, other), paired_p(own, other))
     adjusted = holm([difference.p for difference in found.values()])
     return {name: difference._replace(p=p) for (name, difference), p in zip(found.items(), adjusted, strict=True)}

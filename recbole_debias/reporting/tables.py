@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recbole_debias.data.rows import Part
 from recbole_debias.reporting.findings import Findings
 from recbole_debias.reporting.latex import to_latex
 from recbole_debias.reporting.statistics import Difference
@@ -24,18 +23,19 @@ def split_table(findings: Findings) -> pd.DataFrame:
     )
 
 
-def _format_for(values: np.ndarray) -> str:
+def format_for(values: np.ndarray) -> str:
+    """Counts need one decimal, and shares four."""
     return ",.1f" if values.mean() > 1 else ".4f"
 
 
 def _mean(values: np.ndarray) -> str:
-    return format(values.mean(), _format_for(values))
+    return format(values.mean(), format_for(values))
 
 
 def _mean_and_spread(values: np.ndarray) -> str:
     if len(values) < 2:
         return _mean(values)
-    return f"{_mean(values)} ± {values.std(ddof=1):{_format_for(values)}}"
+    return f"{_mean(values)} ± {values.std(ddof=1):{format_for(values)}}"
 
 
 def _p_value(p: float) -> str:
@@ -54,7 +54,7 @@ def _cell(value: object) -> str:
 
 def result_table(findings: Findings, differences: dict[str, Difference]) -> pd.DataFrame:
     """Each method's test metrics at the headline's list length, the most accurate first."""
-    keys = [key for key in findings.methods[0].results[0]["test_result"] if key.endswith(f"@{findings.k}")]
+    keys = [key for key in findings.keys if key.endswith(f"@{findings.k}")]
     table = []
     for method in sorted(findings.methods, key=lambda method: -method.scores(findings.metric).mean()):
         line = {
@@ -77,12 +77,25 @@ def reference_table(findings: Findings) -> dict[str, pd.DataFrame]:
     for method in findings.methods:
         if method.results[0].get("dial"):
             results[f"{method.name} without the dial"] = [run["dial"]["test_result_without"] for run in method.results]
+    keys = [key for key in findings.keys if key.endswith(f"@{findings.k}")]
     table = [
         {"lists": name}
-        | {key: _mean(np.array([run[key] for run in runs])) for key in runs[0] if key.endswith(f"@{findings.k}")}
+        | {key: _mean(np.array([run[key] for run in runs])) if all(key in run for run in runs) else "" for key in keys}
         for name, runs in results.items()
     ]
     return {"references": pd.DataFrame(table)} if table else {}
+
+
+def beside_references(findings: Findings, tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """The results with the references below them, as the page shows them."""
+    results = tables["results"]
+    if "references" not in tables:
+        return results
+    references = tables["references"].rename(columns={"lists": "method"})
+    references["method"] = [
+        f"Reference: {name}" if name in findings.references else name for name in references["method"]
+    ]
+    return pd.concat([results, references]).fillna("")
 
 
 def trial_table(findings: Findings) -> pd.DataFrame:
@@ -98,6 +111,8 @@ def group_tables(findings: Findings) -> dict[str, pd.DataFrame]:
     key = findings.metric if findings.metric.startswith("ndcg") else f"recall@{findings.k}"
     for method in findings.methods:
         for name, groups in method.results[0].get("test_groups", {}).items():
+            if key not in groups[0]:  # Among several runs, one may have had other list lengths.
+                continue
             by_seed = [[group[key] for group in result["test_groups"][name]] for result in method.results]
             scores = {
                 f"{n + 1}: {group['from']} to {group['to']}": f"{score:.4f}"
@@ -105,30 +120,6 @@ def group_tables(findings: Findings) -> dict[str, pd.DataFrame]:
             }
             tables.setdefault(name, []).append({key: method.name, **scores})
     return {name: pd.DataFrame(lines).fillna("") for name, lines in tables.items()}
-
-
-def sample_users(findings: Findings, count: int = 3, length: int = 10) -> list[dict[str, object]]:
-    """Users drawn without looking at how well they are served."""
-    rows, first = findings.tested_rows, findings.methods[0].lists
-
-    def describe(item: int, is_hit: bool = False) -> dict[str, object]:
-        return {
-            "title": (rows.titles and rows.titles[item]) or rows.item_ids[item],
-            "count": rows.popularity[item],
-            "hit": is_hit,
-        }
-
-    samples: list[dict[str, object]] = []
-    users = np.unique(first.users)
-    for user in np.random.default_rng(0).choice(users, min(count, len(users)), replace=False):
-        history = rows.item[rows.likes(Part.TRAIN) & (rows.user == user)]
-        columns = {f"History ({len(history)} items)": [describe(item) for item in history[:length]]}
-        for method in findings.methods:
-            for query in np.flatnonzero(method.lists.users == user)[:1]:
-                listed = zip(method.lists.items[query, :length], method.lists.hits[query], strict=False)
-                columns[method.name] = [describe(item, hit) for item, hit in listed if item]
-        samples.append({"user": rows.user_ids[user], "columns": columns})
-    return samples
 
 
 def as_csv(table: pd.DataFrame) -> bytes:

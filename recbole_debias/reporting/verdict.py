@@ -1,4 +1,4 @@
-"""The report's opening, in plain words."""
+"""What the results come to, in plain words."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from recbole_debias.reporting.statistics import LEVEL, Difference, paired_p
 
 
 def verdict(findings: Findings, differences: dict[str, Difference]) -> list[str]:
-    """The sentences that open the page."""
+    """The sentences that a study prints, and that the page shows after its opening."""
     summary, lines = findings.summary, []
     if findings.methods:
         lines += _about_the_runs(findings, differences)
@@ -20,7 +20,7 @@ def verdict(findings: Findings, differences: dict[str, Difference]) -> list[str]
 
 
 def _about_the_runs(findings: Findings, differences: dict[str, Difference]) -> list[str]:
-    best = max(findings.methods, key=lambda method: method.scores(findings.metric).mean())
+    best = findings.best
     lines = [
         *_headline(findings, best),
         *_on_the_runner_up(findings, best),
@@ -53,7 +53,7 @@ def _on_the_runner_up(findings: Findings, best: Method) -> list[str]:
     if not others:
         return []
     second = max(others, key=lambda method: method.scores(findings.metric).mean())
-    corrected_p = paired_p(np.mean(best.by_user, 0), np.mean(second.by_user, 0)) * len(others)
+    corrected_p = paired_p(best.by_user(findings.metric), second.by_user(findings.metric)) * len(others)
     if corrected_p < LEVEL:
         return []
     return [f"{second.name} is not clearly behind it, at {second.scores(findings.metric).mean():.4f}."]
@@ -95,13 +95,28 @@ def _beside_references(findings: Findings, best: Method, lines: list[str]) -> li
     return [*lines, f"The best simple reference, {name}, has {scores[name]:.4f}."]
 
 
+def _on_the_dial(findings: Findings) -> list[str]:
+    names_by_budget: dict[float | None, list[str]] = {}
+    for method in findings.methods:
+        dial = method.results[0].get("dial")
+        names_by_budget.setdefault(dial["accuracy_budget"] if dial else None, []).append(method.name)
+    if len(names_by_budget) > 1:
+        terms = [
+            f"{'no dial' if budget is None else f'an accuracy budget of {100 * budget:g}%'} for {', '.join(names)}"
+            for budget, names in names_by_budget.items()
+        ]
+        return [f"The runs do not rank on equal terms: {'; '.join(terms)}."]
+    [budget] = names_by_budget
+    if budget is None:
+        return []
+    return [f"Every run ranks through the dial, with an accuracy budget of {100 * budget:g}%."]
+
+
 def _on_the_terms(findings: Findings) -> list[str]:
     """What a reader must know to compare the figures: the dial, the item prior and users who were left out."""
-    result, lines = findings.methods[0].results[0], []
-    if dial := result.get("dial"):
-        lines.append(
-            f"Every run ranks through the dial, with an accuracy budget of {100 * dial['accuracy_budget']:g}%."
-        )
+    result, lines = findings.methods[0].results[0], _on_the_dial(findings)
+    if len(trials := set(findings.summary.get("trials", [0]))) == 1 and (count := trials.pop()):
+        lines.append(f"Each model's settings are the best of {count} trials on validation.")
     if with_prior := [
         one.name for one in findings.methods if any("prior_weight" in run["choices"] for run in one.results)
     ]:

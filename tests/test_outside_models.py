@@ -28,24 +28,7 @@ EXAMPLE, EXAMPLE_OF_A_TEST = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 MINE = "my_method.py:TailBPR"
 SHORT = QUICK | {"epochs": 1}
 
-IN_RECBOLES_MANNER = """
-import torch
-from recbole.utils import InputType
-from recbole_debias.model.abstract_recommender import DebiasedRecommender
-
-class Bias(DebiasedRecommender):
-    input_type = InputType.PAIRWISE
-
-    def __init__(self, config, dataset):
-        super().__init__(config, dataset)
-        self.bias = torch.nn.Parameter(torch.full([self.n_items], config["start"]))
-
-    def calculate_loss(self, interaction):
-        return (self.bias[interaction[self.NEG_ITEM_ID]] - self.bias[interaction[self.ITEM_ID]]).sigmoid().mean()
-
-    def predict(self, interaction):
-        return self.bias[interaction[self.ITEM_ID]]
-"""
+IN_RECBOLES_MANNER = (ROOT / "tests" / "recbole_debias_model.py").read_text("utf-8")
 CHANGED_DTDN = """
 from __future__ import annotations
 from typing import Literal

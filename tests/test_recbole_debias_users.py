@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from helpers import ROOT, write_parts
 from recbole.trainer import HyperTuning
-from recbole.utils import InputType
+from recbole_debias_model import Bias
 
 from recbole_debias import InputError
 from recbole_debias.config import Config
@@ -78,21 +77,7 @@ def test_their_command(command):
     assert (status, "precision" in output) == (0, True)
 
 
-class OwnModel(DebiasedRecommender):
-    input_type = InputType.PAIRWISE
-
-    def __init__(self, config, dataset):
-        super().__init__(config, dataset)
-        self.bias = torch.nn.Parameter(torch.full([self.n_items], config["start"]))
-
-    def calculate_loss(self, interaction):
-        return (self.bias[interaction[self.NEG_ITEM_ID]] - self.bias[interaction[self.ITEM_ID]]).sigmoid().mean()
-
-    def predict(self, interaction):
-        return self.bias[interaction[self.ITEM_ID]]
-
-
-@pytest.mark.parametrize(("model", "settings"), [("MACR", {}), (OwnModel, {"start": 0.5})])
+@pytest.mark.parametrize(("model", "settings"), [("MACR", {}), (Bias, {"start": 0.5})])
 def test_their_building_blocks(model, settings):
     config = Config(model=model, config_file_list=FILES, config_dict=settings)
     train, valid, test = data_preparation(config, create_dataset(config))
@@ -103,7 +88,7 @@ def test_their_building_blocks(model, settings):
     assert trainer.evaluate(test, model_file=trainer.saved_model_file) == trainer.evaluate(test)
 
 
-class WeightedModel(OwnModel):
+class WeightedModel(Bias):
     type = ModelType.DEBIAS
 
     def __init__(self, config, dataset):

@@ -68,6 +68,8 @@ def test_a_model_runs_reopens_and_resumes_exactly(model, settings, monkeypatch):
         ("SASRecF", {}, "item features"),
         ("NCL", {}, "num_clusters" if find_spec("faiss") else "faiss-cpu"),
         ("LDiffRec", {"n_cate": 2}, "unpickles"),
+        ("BERT4Rec", {"mask_ratio": 0.1}, "would mask no item"),
+        ("DGCF", {}, "more distinct users or items"),
         ("BPR", {"learner": "sparse_adam"}, "dense gradients"),
         ("ConvNCF", {"train_method": "after_pretrain", "pre_model_path": "missing"}, "No such file"),
         pytest.param(

@@ -35,16 +35,16 @@ class DebiasDataset:
         """
         method, eta = self.config["pscore_method"] or "item", self.config["eta"]
         if method == "item":
-            counts, column = self.rows.popularity, self.config["ITEM_ID_FIELD"]
+            counts, column = self.rows.popularity, self.config.typed.ITEM_ID_FIELD
         elif method == "user":
-            counts, column = self.rows.activity, self.config["USER_ID_FIELD"]
+            counts, column = self.rows.activity, self.config.typed.USER_ID_FIELD
         elif method == "nb":
-            counts, column = self._rating_counts(), self.config["RATING_FIELD"]
+            counts, column = self._rating_counts(), self.config.typed.RATING_FIELD
         else:
             raise InputError(f"Bad value {method!r} for 'pscore_method': {nearest(method, ['item', 'user', 'nb'])}")
         counts = np.maximum(counts, 1)
         propensity = (counts / counts.max()) ** (1 if eta is None else eta)
-        return torch.from_numpy(propensity).float().to(self.config["device"]), column
+        return torch.from_numpy(propensity).float().to(self.config.device), column
 
     def _rating_counts(self) -> np.ndarray:
         from recbole_debias.data.rows import Part  # That package imports this module.

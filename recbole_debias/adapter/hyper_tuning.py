@@ -11,6 +11,7 @@ from recbole_debias.settings.spaces import Dimension, read_parameter_file
 
 
 def repair() -> None:
+    """Make it read parameter files safely, and search a whole grid on today's hyperopt."""
     stock_init = hyper_tuning.HyperTuning.__init__
 
     def init(self: Any, *args: Any, **kwargs: Any) -> None:
@@ -34,11 +35,14 @@ def _distribution(name: str, dimension: Dimension) -> Any:
     kind, values = dimension
     if kind == "choice":
         return hp.choice(name, values)
-    drawn = getattr(hp, kind)(name, *(map(math.log, values) if kind == "loguniform" else values))
+    if kind == "loguniform":
+        values = [math.log(bound) for bound in values]
+    drawn = getattr(hp, kind)(name, *values)
     return scope.int(drawn) if dimension.is_whole else drawn  # hyperopt draws 48.0, which is no size of a tensor.
 
 
 def _next_in_grid(new_ids: list[int], domain: Any, trials: Any, seed: int, **unused: Any) -> list[Any]:
+    """A search algorithm for hyperopt: the nth trial gets the nth combination of the choices."""
     sizes = {name: len(options) for name, options in hyper_tuning._parameters(domain.expr).items()}
     if missing := domain.params.keys() - sizes.keys():
         raise InputError(f"An exhaustive search takes only 'choice' parameters, and {sorted(missing)} are ranges.")

@@ -13,6 +13,7 @@ from recbole_debias.settings.model_defaults import has_settings
 
 
 def answer_lookups() -> None:
+    """Make RecBole's `get_model`, `get_trainer` and `create_dataset` find what belongs to registered models."""
     for name in registry.models.names():
         show_to_recbole(name)
     _answer_for_our_models(importlib.import_module("recbole.trainer"), "Trainer", "recbole_debias.trainer")

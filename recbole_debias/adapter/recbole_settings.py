@@ -18,6 +18,7 @@ _REPLACED_BY_SAMPLE_ARGS = {"neg_sampling", "training_neg_sample_num"}
 
 
 def keys() -> set[str]:
+    """Every setting that RecBole knows, or once knew."""
     return {*recbole_defaults(), *_WITHOUT_EFFECT, *_REPLACED_BY_SAMPLE_ARGS}
 
 

@@ -1,6 +1,5 @@
 """Registration with RecBole. Its own models, run through its own entry points, behave as before."""
 
-import importlib
 from functools import cache
 from typing import Any
 
@@ -14,20 +13,18 @@ def register() -> None:
     None of our models, and not our trainer, is imported until RecBole asks for it.
     """
     libraries.apply()
-    importlib.import_module("recbole_debias.adapter.hyper_tuning").repair()
-    importlib.import_module("recbole_debias.adapter.lookups").answer_lookups()
-    _register_metrics()
+    # These import RecBole, which must be repaired first.
+    from recbole_debias import registry
+    from recbole_debias.adapter import hyper_tuning, loading_runs, lookups, metric_tables, stock_checkpoints
+
+    hyper_tuning.repair()
+    lookups.answer_lookups()
+    metric_tables.enter_metrics(registry.metrics.shipped)
     _register_config()
     _register_loaders()
     _register_model_settings()
-    _repair_checkpoints()
-
-
-def _register_metrics() -> None:
-    from recbole_debias import registry
-    from recbole_debias.adapter.metric_tables import enter_metrics
-
-    enter_metrics(registry.metrics.shipped)
+    stock_checkpoints.repair()
+    loading_runs.repair(stand_ins.import_quick_start())
 
 
 def _register_config() -> None:
@@ -89,10 +86,3 @@ def _register_model_settings() -> None:
 
     for base in (GeneralRecommender, SequentialRecommender):
         base.__init__ = remembering(base.__init__)
-
-
-def _repair_checkpoints() -> None:
-    from recbole_debias.adapter import loading_runs, stock_checkpoints
-
-    stock_checkpoints.repair()
-    loading_runs.repair(stand_ins.import_quick_start())

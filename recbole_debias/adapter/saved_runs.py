@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from recbole_debias.data import Dataset, data_preparation
 from recbole_debias.errors import InputError
-from recbole_debias.storage import read_json
 from recbole_debias.trainer.checkpoint import load_checkpoint
 from recbole_debias.trainer.run_folder import RunFolder, Stage
 from recbole_debias.trainer.snapshot import Snapshot
+from recbole_debias.trainer.updated_runs import measured_folder
 
 if TYPE_CHECKING:
     from recbole_debias.trainer.base import BaseTrainer
@@ -18,7 +18,7 @@ File = str | os.PathLike[str]
 
 
 def _run_folder(model_file: File) -> RunFolder:
-    """The run that a folder, its measured weights or their checkpoint belongs to."""
+    """The measured run that a folder, its measured weights or their checkpoint belongs to."""
     path = Path(model_file).expanduser()
     folder = RunFolder(path if path.is_dir() else path.parent)
     stages: list[Stage] = ["validated", "measured"]
@@ -27,7 +27,7 @@ def _run_folder(model_file: File) -> RunFolder:
             f"{model_file} is neither a run folder nor its {folder.weights('measured').name}. No pickle is read here, "
             "and a refit model has seen the test rows."
         )
-    return folder
+    return measured_folder(folder)
 
 
 def resume(trainer: "BaseTrainer", model_file: File) -> None:
@@ -40,7 +40,7 @@ def resume(trainer: "BaseTrainer", model_file: File) -> None:
         load_checkpoint(folder.checkpoint(stage), trainer)
         return
     folder.load_model(stage, trainer.model)
-    result = read_json(folder.result_file)
+    result = folder.result()
     trainer.optimizer = trainer._build_optimizer()  # It holds an average of the weights that were replaced.
     trainer.best, trainer.best_epoch = Snapshot.of(trainer.model), result["best_epoch"]
     trainer.start_epoch, trainer.cur_step = trainer.best_epoch + 1, 0

@@ -15,6 +15,7 @@ from recbole.trainer import PretrainTrainer, Trainer
 
 
 def repair() -> None:
+    """Make RecBole's trainers remember what they save, and load that before they evaluate."""
     Trainer._save_checkpoint = _remembering(Trainer._save_checkpoint)
     PretrainTrainer.save_pretrained_model = _remembering(PretrainTrainer.save_pretrained_model)
     stock_evaluate = Trainer.evaluate

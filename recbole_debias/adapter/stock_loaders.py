@@ -1,6 +1,5 @@
 """RecBole's loaders and samplers over our split, for models that are written for them."""
 
-import logging
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -10,13 +9,16 @@ import torch
 from recbole.data.dataloader import TrainDataLoader
 from recbole.data.utils import get_dataloader
 from recbole.sampler import RepeatableSampler, Sampler
+from scipy.sparse import csr_array
 
 from recbole_debias.config import Config
 from recbole_debias.data.dataset import Dataset
+from recbole_debias.data.full_users import rows_with_negatives
 from recbole_debias.data.held_out import HeldOut
-from recbole_debias.errors import InputError
 
-logger = logging.getLogger(__name__)
+
+def _items_by_user(matrix: csr_array) -> list[np.ndarray]:
+    return np.split(matrix.indices, matrix.indptr[1:-1])
 
 
 class _Sampler(Sampler):
@@ -24,7 +26,7 @@ class _Sampler(Sampler):
 
     def get_used_ids(self) -> dict[str, np.ndarray]:
         train = self.datasets[0].rows.train
-        return {"train": np.array([set(items.tolist()) for items in np.split(train.indices, train.indptr[1:-1])])}
+        return {"train": np.array([set(items.tolist()) for items in _items_by_user(train)])}
 
 
 class _Loader(TrainDataLoader):
@@ -33,14 +35,8 @@ class _Loader(TrainDataLoader):
     def __init__(self, config: Config, dataset: Dataset, sampler: Sampler, shuffle: bool) -> None:
         rows = dataset.rows
         drawable = np.count_nonzero(rows.popularity) if sampler.distribution == "popularity" else rows.shape[1] - 1
-        is_full = rows.activity == drawable
-        self.usable = np.flatnonzero(~is_full[dataset.inter_feat[dataset.uid_field].numpy()])
-        if not len(self.usable):
-            raise InputError("Every user has every item in training, so there is no negative to learn from.")
-        if is_full.any():
-            logger.warning(
-                "%d user(s) have every item, and so no negatives; their rows are not in the loss.", is_full.sum()
-            )
+        users = dataset.inter_feat[dataset.uid_field].numpy()
+        self.usable = rows_with_negatives(users, rows.activity, int(drawable))
         super().__init__(config, dataset, sampler, shuffle)
 
     def _init_batch_size_and_step(self) -> None:
@@ -53,13 +49,14 @@ class _Loader(TrainDataLoader):
 
 def stock_train_loader(config: Config, train: Dataset) -> Any:
     """Unlike in RecBole, the sampler sees the training part alone."""
-    loader, sampler = get_dataloader(config.final_config_dict, "train"), None
-    if args := config.settings["train_neg_sample_args"]:
-        kind = RepeatableSampler if config.is_sequential else _Sampler
-        sampler = kind("train", train, args["distribution"], args["alpha"]).set_phase("train")
-        if loader is TrainDataLoader and not config.is_sequential:
-            loader = _Loader
-    return loader(config, train, sampler, shuffle=config["shuffle"])
+    loader_class = get_dataloader(config.final_config_dict, "train")
+    sampler = None
+    if sampling := config.typed.train_neg_sample_args:
+        sampler_class = RepeatableSampler if config.is_sequential else _Sampler
+        sampler = sampler_class("train", train, sampling.distribution, sampling.alpha).set_phase("train")
+        if loader_class is TrainDataLoader and not config.is_sequential:
+            loader_class = _Loader
+    return loader_class(config, train, sampler, shuffle=config.typed.shuffle)
 
 
 class CaseStudyHeldOut(HeldOut):
@@ -69,6 +66,6 @@ class CaseStudyHeldOut(HeldOut):
     def uid2history_item(self) -> np.ndarray:
         """For each user id, the items that are hidden from their list."""
         histories = np.empty(self.hidden.shape[0], object)
-        for user, items in enumerate(np.split(self.hidden.indices, self.hidden.indptr[1:-1])):
+        for user, items in enumerate(_items_by_user(self.hidden)):
             histories[user] = torch.from_numpy(items).long()
         return histories

@@ -45,6 +45,7 @@ def find_model(name: str) -> Any:
 
 
 def is_stock(model_class: type) -> bool:
+    """Whether it is one of RecBole's own models, or our repaired subclass of one."""
     return model_class.__module__.startswith(("recbole.model.", "recbole_debias.adapter."))
 
 
@@ -74,7 +75,7 @@ def refuse_unsupported(config: "Config") -> None:
 def refuse_untrainable(config: "Config", train: "Dataset") -> None:
     """What would otherwise stop a stock model in the middle of training."""
     name, rows = config.model, train.rows
-    if config["learner"] == "sparse_adam":
+    if config.typed.learner == "sparse_adam":
         raise InputError(f"RecBole's {name} has dense gradients, which sparse_adam does not take. Use adam.")
     if name == "NCL":
         if find_spec("faiss") is None:
@@ -83,8 +84,17 @@ def refuse_untrainable(config: "Config", train: "Dataset") -> None:
             raise InputError(
                 f"NCL cannot form more clusters than users or items: set num_clusters to {min(rows.shape)} or less."
             )
+    if name == "BERT4Rec" and config["mask_ratio"] * config.typed.MAX_ITEM_LIST_LENGTH < 1:
+        raise InputError("RecBole's BERT4Rec would mask no item. Raise mask_ratio or MAX_ITEM_LIST_LENGTH.")
+    if name == "DGCF":
+        batches = rows.train.nnz // config["train_batch_size"] + 1
+        if config["n_factors"] > 1 and config["cor_weight"] > 1e-9 and max(rows.shape) // batches > min(rows.shape):
+            raise InputError(
+                "In each step RecBole's DGCF would draw more distinct users or items than there are. Lower "
+                "train_batch_size, or set cor_weight to 0."
+            )
     if name == "LINE" and config["order"] == 2:
-        counts = np.bincount(rows.item[rows.liked]) if config["refit"] else rows.popularity
+        counts = np.bincount(rows.item[rows.liked]) if config.typed.refit else rows.popularity
         if counts.max() == rows.shape[0] - 1:
             raise InputError(
                 f"Every user has the item '{rows.item_ids[counts.argmax()]}', so RecBole's LINE would search "

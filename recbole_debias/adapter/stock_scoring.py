@@ -16,14 +16,13 @@ _GLOBAL_GENERATOR = threading.Lock()
 
 def stock_scorer(model: Any, config: Config, n_items: int) -> Callable[[Interaction], Tensor]:
     """Asks the model as RecBole's trainer asks it."""
-    device = config["device"]
+    device = config.device
 
     def by_pairs(queries: Interaction) -> Tensor:
         pairs = queries.repeat_interleave(n_items)
-        pairs[config["ITEM_ID_FIELD"]] = torch.arange(n_items, device=device).repeat(len(queries))
-        return torch.cat(
-            [model.predict(pairs[n : n + _PAIRS_A_CALL]).flatten() for n in range(0, len(pairs), _PAIRS_A_CALL)]
-        )
+        pairs[config.typed.ITEM_ID_FIELD] = torch.arange(n_items, device=device).repeat(len(queries))
+        blocks = (pairs[start : start + _PAIRS_A_CALL] for start in range(0, len(pairs), _PAIRS_A_CALL))
+        return torch.cat([model.predict(block).flatten() for block in blocks])
 
     def score(queries: Interaction) -> Tensor:
         queries = queries.to(device)
@@ -33,7 +32,7 @@ def stock_scorer(model: Any, config: Config, n_items: int) -> Callable[[Interact
             scores = torch.cat([by_pairs(queries[n : n + 1]) for n in range(len(queries))])
         return scores.reshape(-1, n_items).to(torch.float32, copy=True)
 
-    return _with_own_noise(score, config["seed"]) if config.model == "ADMMSLIM" else score
+    return _with_own_noise(score, config.typed.seed) if config.model == "ADMMSLIM" else score
 
 
 def _with_own_noise(score: Callable[[Interaction], Tensor], seed: int) -> Callable[[Interaction], Tensor]:

@@ -1,7 +1,6 @@
-"""What RecBole's trainers need so that they leave no folders behind, and resume exactly."""
+"""What RecBole's trainers need so that they resume exactly."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,22 +9,6 @@ import torch
 from recbole.utils import get_trainer
 
 from recbole_debias.adapter.stock_models import is_stock
-
-
-class _Silent:
-    def __getattr__(self, name: str) -> Callable[..., None]:
-        return lambda *args, **kwargs: None
-
-
-@contextmanager
-def no_stray_folders() -> Iterator[None]:
-    """`Trainer.__init__` creates `log_tensorboard` and `saved` in the working folder, wanted or not."""
-    originals = stock.get_tensorboard, stock.ensure_dir
-    stock.get_tensorboard, stock.ensure_dir = lambda logger: _Silent(), lambda path: None
-    try:
-        yield
-    finally:
-        stock.get_tensorboard, stock.ensure_dir = originals
 
 
 def start_epoch(model: Any, loader: Any, seed: int) -> None:

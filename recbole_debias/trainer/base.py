@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
-from recbole.trainer import Trainer as RecBoleTrainer
 from recbole.utils import init_seed
 
+from recbole_debias.adapter.epoch_loop import EpochLoop
 from recbole_debias.adapter.stock_ranker import ranker_of
-from recbole_debias.adapter.stock_training import no_stray_folders
 from recbole_debias.calibration.stage import set_dial
 from recbole_debias.config import Config
 from recbole_debias.config.combinations import refuse_ignored, warn_of_idle_parts
@@ -29,7 +28,7 @@ from recbole_debias.trainer.checkpoint import load_checkpoint, save_checkpoint
 from recbole_debias.trainer.choosing import Chosen, choose_after_training, score_epoch
 from recbole_debias.trainer.run_folder import RunFolder, Stage
 from recbole_debias.trainer.snapshot import Snapshot
-from recbole_debias.trainer.tensorboard_log import log_epoch
+from recbole_debias.trainer.tensorboard_log import TensorBoardLog
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +47,7 @@ class EarlierWeights(Protocol):
     def after_training(self, model: Any) -> None: ...
 
 
-class BaseTrainer(RecBoleTrainer):
+class BaseTrainer(EpochLoop):
     """Early stopping, checkpoints and testing. A subclass says how one epoch is run.
 
     The best epoch is always the one that is tested, whether or not anything is saved.
@@ -66,12 +65,10 @@ class BaseTrainer(RecBoleTrainer):
         refuse_ignored(config)
         warn_of_idle_parts(config)
         set_threads(config.typed.threads)
-        with no_stray_folders():
-            super().__init__(config, model)
+        super().__init__(config, model)
         self.config: Config = config
         self.logger = logger
         self.built_with = BuiltWith(config, "trainer")
-        self.eval_step: int = min(self.eval_step, self.epochs)  # Some of RecBole's trainers lower `epochs`.
         self.folder: RunFolder | None = None
         self.stage: Stage = "measured"
         self.inherited: Chosen | None = None
@@ -80,6 +77,7 @@ class BaseTrainer(RecBoleTrainer):
         self.best_epoch = -1
         self.history: list[dict[str, Any]] = []
         self._model_for_test: Any = None
+        self._curves_log: TensorBoardLog | None = None
 
     def _run_epoch(self, train_data: Any, epoch: int, seed: int, loss_func: Any, show: bool) -> dict[str, float]:
         """Train for one epoch, and return the mean of each loss term. `show` asks for a progress bar."""
@@ -129,19 +127,18 @@ class BaseTrainer(RecBoleTrainer):
             if self.folder.checkpoint(self.stage).exists():
                 load_checkpoint(self.folder.checkpoint(self.stage), self)
                 logger.info("Resuming after epoch %d.", self.start_epoch - 1)
+            if self.config.typed.tensorboard:
+                log_folder = self.folder.path / "tensorboard" / self.stage
+                self._curves_log = TensorBoardLog(log_folder, self.start_epoch, self.valid_metric)
         try:
-            if self.start_epoch < self.epochs and self.cur_step <= self.stopping_step:
-                super().fit(
-                    train_data,
-                    valid_data,
-                    verbose=False,
-                    saved=True,  # It only makes RecBole call `_save_checkpoint`, which keeps the best epoch.
-                    show_progress=show_progress and shows_bars(),
-                    callback_fn=callback_fn,
-                )
+            if self._has_epochs_left:
+                self._run_epochs(train_data, valid_data, show_progress and shows_bars(), callback_fn)
                 self._end_epoch()
         except Diverged as error:
             raise InputError(f"{error} Lower learning_rate, or set clip_grad_norm. {self._keep_best()}") from None
+        finally:
+            if self._curves_log:
+                self._curves_log.close()
         self._conclude(rows, valid_data)
         return self.best_valid_score, self.best_valid_result
 
@@ -201,8 +198,8 @@ class BaseTrainer(RecBoleTrainer):
             self._adjust_rate()
         if self.folder:
             save_checkpoint(self.folder.checkpoint(self.stage), self)
-        if self.folder and self.config.typed.tensorboard:
-            log_epoch(self.folder.path / "tensorboard" / self.stage, entry, self.valid_metric)
+        if self._curves_log:
+            self._curves_log.add_epoch(entry)
         loss, decimals = sum(entry["losses"].values()), self.config.typed.loss_decimal_place
         line = f"epoch {entry['epoch']:3d}  {entry['seconds']:6.2f} s  loss {loss:.{decimals}f}"
         if "valid" in entry:

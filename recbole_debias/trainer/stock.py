@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 
 from recbole_debias.adapter.stock_training import start_epoch
@@ -14,10 +13,7 @@ class StockTrainer(BaseTrainer):
 
     def _run_epoch(self, train_data: Any, epoch: int, seed: int, loss_func: Any, show: bool) -> dict[str, float]:
         start_epoch(self.model, train_data, seed)
-        extra = {"loss_func": loss_func} if loss_func else {}  # Not all of RecBole's trainers take it.
-        # The class after ours is RecBole's trainer, or the special one that this model needs.
-        total = super(BaseTrainer, self)._train_epoch(train_data, epoch, show_progress=show, **extra)
-        return {"loss": float(np.sum(total or 0)) / len(train_data)}
+        return {"loss": self._run_recboles_epoch(train_data, epoch, loss_func, show)}
 
     def _check_nan(self, loss: Tensor) -> None:
         if not loss.isfinite():

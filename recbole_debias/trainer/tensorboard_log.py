@@ -7,13 +7,22 @@ from typing import Any
 from torch.utils.tensorboard import SummaryWriter
 
 
-def log_epoch(folder: Path, entry: Mapping[str, Any], valid_metric: str) -> None:
-    """Add one entry of a trainer's `history` to the log in `folder`. `Loss/Train` is RecBole's name for the total."""
-    epoch = entry["epoch"]
-    # Purging hides what an earlier attempt logged from this epoch on.
-    with SummaryWriter(str(folder), purge_step=epoch, filename_suffix=f".epoch-{epoch}") as writer:
-        writer.add_scalar("Loss/Train", sum(entry["losses"].values()), epoch)
-        for term, loss in entry["losses"].items():
-            writer.add_scalar(f"Terms/{term}", loss, epoch)
+class TensorBoardLog:
+    """The log of one training in `folder`. What an earlier attempt logged from `first_epoch` on is hidden."""
+
+    def __init__(self, folder: Path, first_epoch: int, valid_metric: str) -> None:
+        self._writer = SummaryWriter(str(folder), purge_step=first_epoch)
+        self._valid_metric = valid_metric
+
+    def add_epoch(self, entry: Mapping[str, Any]) -> None:
+        """Add one entry of a trainer's `history`. `Loss/Train` is RecBole's name for the whole loss."""
+        scalars = {"Loss/Train": sum(entry["losses"].values())}
+        scalars |= {f"Terms/{term}": loss for term, loss in entry["losses"].items()}
         if "valid" in entry:
-            writer.add_scalar(f"Valid/{valid_metric}", entry["valid"], epoch)
+            scalars[f"Valid/{self._valid_metric}"] = entry["valid"]
+        for tag, value in scalars.items():
+            self._writer.add_scalar(tag, value, entry["epoch"])
+        self._writer.flush()
+
+    def close(self) -> None:
+        self._writer.close()

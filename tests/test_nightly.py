@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import DAY, QUICK, ROOT, planted, same_weights, shop, walks
+from helpers import DAY, QUICK, ROOT, START, planted, same_weights, shop, walks
 from recbole.model.abstract_recommender import GeneralRecommender
+from recbole.quick_start import load_data_and_model
 from recbole.utils import InputType
 
 import recbole_debias
@@ -118,6 +119,16 @@ def test_its_scores_are_the_earlier_runs_and_say_so(monday, tuesday, caplog):
     assert "not measured again" in caplog.text
     measured = (recbole_debias.load(folder).recommend(use="measured") for folder in (monday, tuesday))
     pd.testing.assert_frame_equal(*measured)
+
+
+def test_its_report_says_whose_scores_it_shows(tuesday):
+    page = recbole_debias.report(tuesday, "report")
+    assert "was not measured again" in Path(page).read_text("utf-8")
+
+
+def test_recboles_loader_gets_the_measured_model_with_its_own_rows(monday, tuesday):
+    _, model, dataset, *_ = load_data_and_model(str(tuesday))
+    assert dataset.item_num == model.n_items == recbole_debias.load(monday).rows.shape[1]
 
 
 def test_without_new_rows_nothing_changes(tuesday):
@@ -246,6 +257,17 @@ def test_what_the_choices_do_not_hold_for_is_refused(monday, data, settings, mes
     with pytest.raises(InputError, match=message):
         recbole_debias.update(monday, data, "new", **settings)
     assert not Path("new").exists()
+
+
+def test_old_rows_may_drop_out_even_past_the_dates_of_the_split():
+    by_dates = {"split": {"TS": ["2024-01-20", "2024-02-20"]}}
+    recbole_debias.run("PopEASE", ORDERS, output="before", eval_args=by_dates, dial=False, **REFIT)
+    window = ORDERS[ORDERS["timestamp"] > START + 25 * DAY]
+    result = recbole_debias.update("before", window, "after", eval_args={"split": "auto"}, **HERE)
+    assert result["update"]["items"] == {
+        "added": 0,
+        "removed": ORDERS["item_id"].nunique() - window["item_id"].nunique(),
+    }
 
 
 def test_no_run_is_written_over(monday):

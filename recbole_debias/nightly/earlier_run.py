@@ -64,13 +64,10 @@ class EarlierRun:
             raise InputError(f"{self.folder.path} holds a run of {stored['model']}, not of {model}.")
         config = Config(None, dataset, None, given, stored=stored)
         for key in sorted(given.keys() - _CHANGEABLE - {"model"}):
-            then, now = stored.get(key), config.settings.get(key)
-            if key == "eval_args":  # Nothing is held out, but cuts by date must lie within the newer data.
-                then = then | {name: now[name] for name in now if name == "split" or name not in then}
-            if then != now:
+            if stored.get(key) != config.settings.get(key) and not _names_only_a_split(key, given[key]):
                 raise InputError(
-                    f"An update keeps the earlier run's '{key}', {then!r}: its scores and choices hold for no other. "
-                    "Train a new run to change it."
+                    f"An update keeps the earlier run's '{key}', {stored.get(key)!r}: its scores and choices hold for "
+                    "no other. Train a new run to change it."
                 )
         return config
 
@@ -86,6 +83,11 @@ class EarlierRun:
                 f"The dial of {self.folder.path} follows trends, and {dataset} counts time in another unit than its "
                 "data did. Write the times as before, or train a new run."
             )
+
+
+def _names_only_a_split(key: str, value: Any) -> bool:
+    """An update holds nothing out, but reads the data through the split, whose dates may have left the data."""
+    return key == "eval_args" and list(value) == ["split"]
 
 
 def _ticks(rows: Rows) -> int | None:

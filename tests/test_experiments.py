@@ -5,7 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -169,6 +169,10 @@ def test_a_grid_tests_the_winner_alone(command, clicks_file):
     )
     assert Path("t/figures/sweeps.png").exists()
 
+    Path("e.yaml").write_text("runs: {tuned: t/best.yaml}")
+    compared = recbole_debias.compare(experiment="e.yaml", dial=False)
+    assert compared["recall@20"].item() == result["test_result"]["recall@20"]
+
 
 def test_asha_stops_weak_trials(clicks, no_figures):
     space = {"learning_rate": [0.02, 0.01, 1e-7, 2e-7, 3e-7]}
@@ -177,23 +181,70 @@ def test_asha_stops_weak_trials(clicks, no_figures):
     assert summary["epochs"][summary["winner"]].item() == 9
 
 
-@pytest.mark.parametrize("search", ["random", "optuna"])
-def test_an_interrupted_search_resumes(clicks, search, monkeypatch, no_figures):
+@contextmanager
+def interrupted_after(entries):
     save = StudyFolder.save
 
     def save_then_stop(self):
         save(self)
-        if len(self.state["entries"]) == 2:
+        if len(self.state["entries"]) == entries:
             signal.raise_signal(signal.SIGINT)
 
-    settings = {"search": search, "trials": 6, "output": "t"} | SMALL
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(StudyFolder, "save", save_then_stop)
-        recbole_debias.tune("Vanilla", clicks, **settings)
+        yield
+
+
+@pytest.mark.parametrize("search", ["random", "optuna"])
+def test_an_interrupted_search_resumes(clicks, search, no_figures):
+    settings = {"search": search, "trials": 6} | SMALL
+    with interrupted_after(2):
+        recbole_debias.tune("Vanilla", clicks, output="t", **settings)
     before = StudyFolder("t").read()["entries"]
-    summary = recbole_debias.tune("Vanilla", clicks, resume=True, **settings)
+    summary = recbole_debias.tune("Vanilla", clicks, output="t", resume=True, **settings)
     assert StudyFolder("t").read()["entries"][: len(before)] == before
     assert summary["learning_rate"].nunique() == len(summary) == 6
+    assert sorted(entry["number"] for entry in StudyFolder("t").read()["entries"]) == list(range(6))
+
+
+def test_a_comparison_searches_each_run_alike_and_resumes(command, clicks_file, no_figures):
+    Path("mine.py").write_text(
+        "import torch, recbole_debias\n"
+        "class Mine(recbole_debias.EmbeddingModel):\n"
+        "    def losses(self, batch): return torch.nn.functional.softplus(-batch.margins()).mean()\n"
+    )
+    Path("e.yaml").write_text(
+        "runs:\n"
+        "  softmax: {model: PopNeg, loss: softmax}\n"
+        "  mine: {model: 'mine.py:Mine', learning_rate: 1e-7, space: {learning_rate: [0.02]}}\n"
+        "  as it is: {model: Vanilla, space: {}, seeds: 1}\n"
+        "  broken: {model: MF_IPS, pscore_method: nb, seeds: 1}\n"
+        "seeds: [1, 2]\n"
+    )
+    with interrupted_after(2):
+        recbole_debias.compare(dataset=clicks_file, experiment="e.yaml", trials=3, output="c", **SMALL)
+    before = StudyFolder("c").read()["entries"]
+    words = ["compare", "--experiment=e.yaml", "-d", clicks_file, "--output=c"]
+    words += [f"--{key}={value}" for key, value in SMALL.items()]
+    assert "Add --resume" in command(*words, "--trials=3")[2]
+    assert "differs" in command(*words, "--trials=4", "--resume")[2]
+    assert "1 of 6 runs failed" in command(*words, "--trials=3", "--resume")[2]
+    assert StudyFolder("c").read()["entries"][: len(before)] == before
+
+    summary, tried = pd.read_csv("c/summary.csv"), pd.read_csv("c/trials.csv", float_precision="round_trip")
+    assert list(summary["trials"]) == [3, 3, 3, 3, 0, 3]
+    assert "Every trial failed" in summary["error"][5]
+    assert list(tried["trial"]) == [0, 1, 2] * 3
+    assert "loss" not in tried
+    defaults = Config("PopNeg").typed
+    assert (tried["learning_rate"][0], tried["decay_per_row"][0]) == (defaults.learning_rate, defaults.decay_per_row)
+    assert list(tried["learning_rate"][3:6]) == [1e-7, 0.02, 0.02]
+    assert list(tried["winner"][3:6]) == [False, True, False]
+    for name, trials_of_run in list(tried.groupby("name", sort=False))[:2]:
+        best = trials_of_run.loc[trials_of_run["valid_score"].idxmax()]
+        runs = [recbole_debias.load(Path("c", folder)) for folder in summary["folder"][summary["name"] == name]]
+        assert [run.config["learning_rate"] for run in runs] == [best["learning_rate"]] * 2
+        assert runs[0].result["best_valid_score"] == best["valid_score"]
 
 
 def test_the_public_trainable(clicks):
@@ -214,12 +265,19 @@ def test_trials_never_get_the_test_rows(clicks, monkeypatch, no_figures):
         tune.report({"valid_score": score, "finished": True, "epochs": 1, "seconds": 0})
 
     monkeypatch.setattr(workers, "trial", counting_trial)
-    monkeypatch.setattr(trials, "_guarded_trial", counting_trial)
+
+    def counting_task(task, rows, **others):
+        counting_trial(task["point"], rows[task["search"]])
+
+    monkeypatch.setattr(trials, "_guarded_trial", counting_task)
     monkeypatch.setattr(searching, "_test_winner", lambda *args: None)
     run = tune.RunConfig(storage_path=str(Path.cwd()), verbose=0)
     [result] = tune.Tuner(recbole_debias.trainable("Vanilla", clicks, **SMALL), run_config=run).fit()
     summary = recbole_debias.tune("Vanilla", clicks, {"learning_rate": [0.01]}, "grid", **SMALL)
     assert result.metrics["valid_score"] == summary["valid_score"].item() == 1 + 2
+    monkeypatch.setattr(comparison, "_train", lambda *args: None)
+    recbole_debias.compare("Vanilla,PopEASE", clicks, trials=1, output="c", **SMALL)
+    assert list(pd.read_csv("c/trials.csv")["valid_score"]) == [1 + 2] * 2
 
 
 @pytest.mark.parametrize(

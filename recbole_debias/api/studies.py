@@ -24,6 +24,7 @@ def compare(
     ray_address: str | None = None,
     config_file_list: Files = None,
     *,
+    trials: int | None = None,
     output: Place | None = None,
     dial: bool | None = None,
     overwrite: bool = False,
@@ -40,7 +41,9 @@ def compare(
         experiment: A YAML file of runs, or the name of a shipped one.
         ray_address: A Ray cluster to join. By default a private one is started on this machine.
         config_file_list: YAML files of settings.
-        output: The folder that gets `summary.csv`, `report.html` and the runs.
+        trials: Search each model's settings with so many trials on validation, of which its defaults are the first.
+            Its winner then runs over the seeds. By default nothing is searched.
+        output: The folder that gets `summary.csv`, `report.html` and the runs, and `trials.csv` after a search.
         dial: Whether all models rank through the dial, which is the default, or none does.
         overwrite: Whether files in `output` that are not an earlier output of the same kind may be replaced.
         **settings: Any other setting. It goes to the models that have it.
@@ -56,7 +59,7 @@ def compare(
 
     settings |= given(output=output, dial=dial)
     plan = (models, dataset, backbones, seeds, baseline, experiment)
-    return studies.compare(*plan, ray_address, config_file_list, overwrite=overwrite, **settings)
+    return studies.compare(*plan, ray_address, config_file_list, trials=trials, overwrite=overwrite, **settings)
 
 
 @keeping_host_state()

@@ -20,6 +20,7 @@ def add_to(commands: Commands) -> None:
     compare.add_argument("--seeds", help="such as 1,2,3; the split stays the same")
     compare.add_argument("--baseline", help="what the others are tested against (default: Vanilla, or the first)")
     compare.add_argument("--experiment", metavar="FILE", help="a file of runs, or the name of a shipped one")
+    compare.add_argument("--trials", type=int, help="first search each model with so many trials on validation")
 
     tune = add_command(commands, "tune", "Search a model's settings on validation, then test the winner once.", _tune)
     tune.add_argument("-m", "--model", help="a name (default DTDN), or FILE.py:Class")
@@ -48,6 +49,7 @@ def _compare(args: argparse.Namespace, settings: dict[str, Any]) -> None:
         seeds=args.seeds,
         baseline=args.baseline,
         experiment=args.experiment,
+        trials=args.trials,
         ray_address=args.ray_address,
         config_file_list=config_files(args),
         overwrite=args.overwrite,

@@ -16,6 +16,8 @@ from recbole_debias.data.prepare import log_split, prepare_rows, thin_intervened
 from recbole_debias.data.rows import Part, Rows
 from recbole_debias.errors import InputError, nearest
 from recbole_debias.evaluator.references import References, measure_references
+from recbole_debias.experiment import equal_tuning
+from recbole_debias.experiment.ledger import Ledger
 from recbole_debias.experiment.plan import Variant, read_experiment, split_config, variants
 from recbole_debias.experiment.ray_runtime import ray_session
 from recbole_debias.experiment.workers import Job, named_gpu, run_all
@@ -41,6 +43,7 @@ def compare(
     ray_address: str | None = None,
     config_file_list: Files = None,
     *,
+    trials: int | None = None,
     overwrite: bool = False,
     **settings: Any,
 ) -> pd.DataFrame:
@@ -49,9 +52,8 @@ def compare(
     With `overwrite`, files in that folder that are not an earlier output of the same kind may be replaced.
     """
     with logging_to_screen() as set_level:
-        plan = read_experiment(
-            experiment, {"models": models, "backbones": backbones, "seeds": seeds, "baseline": baseline}
-        )
+        flags = {"models": models, "backbones": backbones, "seeds": seeds, "baseline": baseline, "trials": trials}
+        plan = read_experiment(experiment, flags)
         shared = layers.merge(
             {"refit": False}, layers.normalise(plan.settings), *given_settings(config_file_list, settings)
         )
@@ -59,11 +61,14 @@ def compare(
         common = split_config(table, dataset, shared)
         set_level(common.typed.state)
         baseline = _baseline(table, plan.baseline, is_insisted_on=bool(baseline))
-        runs = _runs_by_folder(table, common.split_seed)
+        spaces = equal_tuning.spaces_of(table, plan.trials)
+        trials_by_name = {one.name: plan.trials if one.name in spaces else 0 for one in table} if plan.trials else {}
+        runs = _runs_by_folder(table, common.split_seed, trials_by_name)
         study = StudyFolder(
             common.typed.output or new_folder(common.typed.checkpoint_dir, f"compare-{common.source.name}")
         )
-        study.check_free(list(runs), report_outputs("comparison", study.path), common.typed.resume, overwrite)
+        outputs = report_outputs("comparison", study.path) | (equal_tuning.trial_outputs(study.path) if spaces else {})
+        study.check_free(list(runs), outputs, common.typed.resume, overwrite)
 
         rows = prepare_rows(common)
         log_split(rows)
@@ -72,26 +77,49 @@ def compare(
             for share in {variant.config.settings["keep_intervened"] for variant in table}
         }
         comparable = {folder: run | {"settings": lasting(run["settings"])} for folder, run in runs.items()}
-        with study.open(
-            "comparison", {"data": rows.fingerprint(), "list of runs": comparable}, common.typed.resume
-        ) as entries:
+        searches = equal_tuning.searches_of(table, spaces, plan.trials, common.split_seed, thinned)
+        lasting_plan = {"data": rows.fingerprint(), "list of runs": comparable, "search space": spaces or None}
+        with study.open("comparison", lasting_plan, common.typed.resume) as entries:
             study.state["baseline"] = baseline
-            entries[:] = [entry for entry in entries if entry["status"] == "finished"]  # Failed runs get another try.
+            entries[:] = equal_tuning.without_failures(entries)
+            ledgers = equal_tuning.restored(searches, entries)
             done = {entry["folder"] for entry in entries}
-            todo = _jobs(
-                {study.path / folder: run["settings"] for folder, run in runs.items() if folder not in done}, thinned
-            )
+            todo = {folder: run for folder, run in runs.items() if folder not in done}
+            if trials_left := sum(len(ledger.left()) for ledger in ledgers.values()):
+                logger.info("%d of %d trials to do first.", trials_left, plan.trials * len(ledgers))
             logger.info("%d of %d runs to do, in %s", len(todo), len(runs), study.path)
             if todo:
                 with ray_session(ray_address, gpu=named_gpu(common, shared)):
-                    for path, error in run_all(todo):
-                        folder = path.relative_to(study.path).as_posix()
-                        entries.append({"folder": folder, "status": "failed" if error else "finished", "error": error})
-                        study.save()
-                        label = f"[{len(entries)}/{len(runs)}] {path.name}"
-                        logger.log(logging.ERROR if error else logging.INFO, "%s: %s", label, error or "finished")
+                    equal_tuning.finish_searches(study, ledgers)
+                    _train(study, todo, ledgers, thinned)
             study.save()
             return write_report(study.path, study.path)
+
+
+def _train(
+    study: StudyFolder, todo: Mapping[str, Any], ledgers: Mapping[str, Ledger], thinned: Mapping[float, Rows]
+) -> None:
+    """Train and test the runs, each with the winner of its search if it has one."""
+    entries, total = study.state["entries"], len(study.state["plan"]["list of runs"])
+
+    def keep(path: Path, error: str | None) -> None:
+        folder = path.relative_to(study.path).as_posix()
+        entries.append({"folder": folder, "status": "failed" if error else "finished", "error": error})
+        study.save()
+        ended = sum(not equal_tuning.is_trial(entry) for entry in entries)
+        logger.log(
+            logging.ERROR if error else logging.INFO, "[%d/%d] %s: %s", ended, total, path.name, error or "finished"
+        )
+
+    trainable = {}
+    for folder, run in todo.items():
+        settings_or_error = equal_tuning.with_winner(run["settings"], ledgers.get(run["name"]))
+        if isinstance(settings_or_error, str):
+            keep(study.path / folder, settings_or_error)
+        else:
+            trainable[study.path / folder] = settings_or_error
+    for path, error in run_all(_jobs(trainable, thinned)):
+        keep(path, error)
 
 
 def _baseline(table: Sequence[Variant], named: str | None, is_insisted_on: bool) -> str:
@@ -104,18 +132,18 @@ def _baseline(table: Sequence[Variant], named: str | None, is_insisted_on: bool)
     return _USUAL_BASELINE if _USUAL_BASELINE in names else names[0]
 
 
-def _runs_by_folder(table: Sequence[Variant], split_seed: int) -> dict[str, dict[str, Any]]:
-    """What the study records of each run, a variant with one seed."""
+def _runs_by_folder(table: Sequence[Variant], split_seed: int, trials: Mapping[str, int]) -> dict[str, dict[str, Any]]:
+    """What the study records of each run, a variant with one seed. The settings are those before any search."""
     runs = {}
     for number, variant in enumerate(table):
-        config = variant.config
+        searched = {"trials": trials[variant.name]} if variant.name in trials else {}
         for seed in dict.fromkeys(variant.seeds):
-            settings = config.settings | {"model": config.model, "dataset": config.dataset, "seed": seed}
             runs[variant.folder(number, seed)] = {
                 "name": variant.name,
                 "family": variant.family,
                 "point": variant.point,
-                "settings": settings | {"split_seed": split_seed, "output": None, "resume": False},
+                "settings": variant.settings(seed) | {"split_seed": split_seed},
+                **searched,
             }
     return runs
 

@@ -13,6 +13,7 @@ from pydantic import Field
 from recbole_debias.config import Config
 from recbole_debias.config.config import Data
 from recbole_debias.errors import InputError, nearest
+from recbole_debias.experiment import run_files
 from recbole_debias.experiment.workers import SHARED
 from recbole_debias.model.ranker import grid
 from recbole_debias.outputs import expanded
@@ -20,7 +21,7 @@ from recbole_debias.settings import layers, model_defaults
 from recbole_debias.settings.admission import Admission, as_list
 from recbole_debias.settings.checking import check
 from recbole_debias.settings.files import read_settings, shipped
-from recbole_debias.settings.schema import Group, Listed, Names, Seed
+from recbole_debias.settings.schema import Group, Listed, Names, Seed, Whole
 
 logger = logging.getLogger(__name__)
 
@@ -33,10 +34,12 @@ class Experiment(Group):
 
     settings: dict[str, Any] = {}
     models: Names = []
-    runs: dict[str, dict[str, Any]] = {}  # By name: its own settings and `seeds`, and a `sweep` of lists to go through.
+    # By name: its own settings, `config_files` and `seeds`, a `sweep` of lists to go through, and a `space` to search.
+    runs: dict[str, dict[str, Any]] = {}
     backbones: Names = []
     seeds: Annotated[list[Seed], Listed, Field(min_length=1)] | None = None
     baseline: str | None = None
+    trials: Whole = 0
 
 
 @dataclass
@@ -48,6 +51,13 @@ class Variant:
     config: Config
     seeds: list[int]
     point: dict[str, Any] = field(default_factory=dict)
+    fixed: dict[str, Any] = field(default_factory=dict)  # The settings that were given, which a search leaves alone.
+    space: dict[str, Any] | None = None  # What to search, in place of the model's default space.
+
+    def settings(self, seed: int) -> dict[str, Any]:
+        """All the settings of its run with one seed."""
+        named = {"model": self.config.model, "dataset": self.config.dataset, "seed": seed}
+        return self.config.settings | named | {"output": None, "resume": False}
 
     def folder(self, number: int, seed: int) -> str:
         return f"runs/{number:02d}-{re.sub(r'[^A-Za-z0-9.]+', '-', self.name).strip('-.')[:60]}-seed{seed}"
@@ -83,7 +93,7 @@ def _with_plain_names(content: Mapping[str, Any]) -> dict[str, Any]:
         return admission.settings(layers.normalise(settings)) if isinstance(settings, dict) else settings
 
     def plain_run(run: Any) -> Any:
-        run = plain_settings(run)
+        run = {run_files.KEY: run} if isinstance(run, str) else plain_settings(run)
         if isinstance(run, dict) and isinstance(run.get("sweep"), dict):
             for key, values in run["sweep"].items():
                 if isinstance(values, list):
@@ -105,6 +115,10 @@ def variants(plan: Experiment, dataset: Data, shared: Mapping[str, Any]) -> list
     """The rows of the result table. A `shared` setting goes to the models that have it."""
     shared = {"dial": True, **shared}  # The dial lifts any model, so all get it or none does.
     runs = {model: {"model": model} for model in plan.models} | plan.runs
+    files = {name: run_files.read_run_files(name, run) for name, run in runs.items()}
+    shared = run_files.with_split_of_files(shared, dataset, files)
+    # The model and the backbone of a run's files count as named by the run itself.
+    runs = {name: _only(files[name], "model", "backbone") | run for name, run in runs.items()}
     defaults = {name: Config(run.get("model", shared.get("model"))) for name, run in runs.items()}
     if sequential := next((config for config in defaults.values() if config.is_sequential), None):
         shared = layers.merge({"eval_args": sequential.settings["eval_args"]}, shared)  # All get its split.
@@ -112,18 +126,27 @@ def variants(plan: Experiment, dataset: Data, shared: Mapping[str, Any]) -> list
     found = []
     for name, run in runs.items():
         run_settings, sweep, seeds = _parts_of_run(name, run, plan.seeds)
-        extends = run_settings.pop("extends", None)
+        extends, space = run_settings.pop("extends", None), run_settings.pop("space", None)
+        if not isinstance(space, dict | None):
+            raise InputError(f"The space of '{name}' must give each setting a list of values or a range.")
         if extends and not defaults[name].backbone:
             raise InputError(f"The run '{name}' cannot extend '{extends}': its model has no backbone.")
         usable = _usable_by(defaults[name], shared, everyone=list(defaults.values()))
         for backbone, point in itertools.product(backbones.get(name) or [None], grid(sweep)):
             of_run = layers.merge(layers.normalise(run_settings | point), {"backbone": backbone} if backbone else {})
+            fixed = layers.merge(usable, of_run)
             if extends:
                 on_backbone = (usable | of_run).get("backbone") or defaults[name].backbone
                 of_run = layers.merge(model_defaults.of_shared_file(extends, on_backbone), of_run)
-            config = Config(dataset=dataset, config_dict=layers.merge(usable, of_run))
-            found.append(Variant(_label(name, point, config), name, config, seeds or [config.typed.seed], point))
+            settings = layers.merge(run_files.of_the_model(files[name]), usable, of_run)
+            config = Config(dataset=dataset, config_dict=settings)
+            label = _label(name, point, config)
+            found.append(Variant(label, name, config, seeds or [config.typed.seed], point, fixed, space))
     return found
+
+
+def _only(settings: Mapping[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: settings[key] for key in keys if settings.get(key)}
 
 
 def _backbones_by_run(
@@ -142,7 +165,7 @@ def _parts_of_run(
     name: str, run: Mapping[str, Any], common_seeds: list[int] | None
 ) -> tuple[dict[str, Any], dict[str, list[Any]], list[int] | None]:
     """A run's settings, its sweep and its seeds, checked."""
-    settings = dict(run)
+    settings = {key: value for key, value in run.items() if key != run_files.KEY}
     sweep = settings.pop("sweep", {})
     seeds = check(Experiment, {"seeds": settings.pop("seeds", common_seeds)})["seeds"]
     if not (isinstance(sweep, dict) and all(isinstance(values, list) and values for values in sweep.values())):

@@ -37,14 +37,24 @@ def checked_space(space: GivenSpace, config: Config, shared: Mapping[str, Any]) 
     In the model's default space, a setting that the user gives is held fixed.
     """
     if space is None:
-        dimensions = space_from(default_space(config.model_class, config.settings))
-        if not dimensions:
-            raise InputError(f"There is no shipped search space for {config.model}. Give one with --space.")
-        dimensions = {name: one for name, one in dimensions.items() if not layers.has_key(shared, name)}
+        dimensions = open_dimensions(config, shared, advice="Give one with --space.")
     else:
         dimensions = space_from(space) if isinstance(space, Mapping) else read_space(space)
     if not dimensions:
         raise InputError("The search space is empty.")
+    return checked_dimensions(dimensions, shared)
+
+
+def open_dimensions(config: Config, fixed: Mapping[str, Any], advice: str) -> Space:
+    """The model's default space, less the `fixed` settings. A model that has none is refused, with the `advice`."""
+    dimensions = space_from(default_space(config.model_class, config.settings))
+    if not dimensions:
+        raise InputError(f"There is no shipped search space for {config.model}. {advice}")
+    return {name: one for name, one in dimensions.items() if not layers.has_key(fixed, name)}
+
+
+def checked_dimensions(dimensions: Space, shared: Mapping[str, Any]) -> Space:
+    """Try every choice and bound as a setting, beside the `shared` ones."""
     check_searchable(dimensions)
     dimensions = {name: _with_plain_names(name, within_steps(name, one)) for name, one in dimensions.items()}
     for name, (kind, values) in dimensions.items():
@@ -86,12 +96,30 @@ def point_of(dimensions: Space, drawn: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value(dimension, drawn[name]) for name, dimension in dimensions.items()}
 
 
+def draw_of(dimensions: Space, point: Mapping[str, Any]) -> Draw | None:
+    """The draw that stands for a point, or `None` if the point lies outside the space."""
+    drawn = {}
+    for name, (kind, values) in dimensions.items():
+        value = point[name]
+        if kind == "choice":
+            if value not in values:
+                return None
+            drawn[name] = values.index(value)
+            continue
+        if not (isinstance(value, int | float) and values[0] <= value <= values[1]):
+            return None
+        if kind == "quniform" and not math.isclose(value / values[2], round(value / values[2])):
+            return None
+        drawn[name] = value
+    return drawn
+
+
 def all_draws(dimensions: Space, options: SearchOptions, seed: int) -> Sequence[Draw | None]:
     """Every trial's draw, made beforehand so that a search can resume; `None` where Optuna will choose."""
     if options.search == "grid":
         return _grid_draws(dimensions, options.trials)
     count = options.trials or _DEFAULT_TRIALS
-    _refuse_too_many(count)
+    refuse_too_many(count)
     if options.search == "optuna":
         return [None] * count
     rng, domains = np.random.default_rng(seed), ray_domains(dimensions)
@@ -105,12 +133,12 @@ def _grid_draws(dimensions: Space, trials: int | None) -> list[Draw]:
     if ranges := [name for name, one in dimensions.items() if one.kind != "choice"]:
         raise InputError(f"A grid needs lists of values, and '{ranges[0]}' is a range.")
     count = math.prod(len(one.values) for one in dimensions.values())
-    _refuse_too_many(count)
+    refuse_too_many(count)
     if trials not in (None, count):
         raise InputError(f"The grid has {count} points, so --trials={trials} does not apply to it.")
     return grid({name: range(len(one.values)) for name, one in dimensions.items()})
 
 
-def _refuse_too_many(count: int) -> None:
+def refuse_too_many(count: int) -> None:
     if count > _MOST_TRIALS:
         raise InputError(f"The search has {count:,} trials; the limit is {_MOST_TRIALS:,}.")

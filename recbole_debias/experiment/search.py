@@ -1,6 +1,5 @@
 """A search over settings. Trials see validation only; the winner alone is tested, once."""
 
-import functools
 import logging
 from typing import Any
 
@@ -11,10 +10,11 @@ from recbole_debias.config import Config
 from recbole_debias.config.config import Data, Files, ModelName
 from recbole_debias.data.prepare import log_split, prepare_rows
 from recbole_debias.errors import InputError
+from recbole_debias.experiment.ledger import Entry, Ledger, Search
 from recbole_debias.experiment.points import GivenSpace, SearchOptions, all_draws, checked_space
 from recbole_debias.experiment.ray_runtime import ray_session
-from recbole_debias.experiment.trials import Entry, Search, run_trials
-from recbole_debias.experiment.workers import SCORE, Job, named_gpu, run_all, shared_settings
+from recbole_debias.experiment.trials import run_trials, trials_at_once
+from recbole_debias.experiment.workers import Job, named_gpu, run_all, shared_settings
 from recbole_debias.reporting import report_outputs, write_report
 from recbole_debias.settings import layers
 from recbole_debias.settings.checking import check
@@ -61,7 +61,7 @@ def tune(
         with study.open("search", plan, config.typed.resume):
             is_finished = "winner" in study.state and (study.path / "best" / "result.json").exists()
             if not is_finished:
-                _finish(study, Search(config, shared, rows, dimensions, options, draws), ray_address)
+                _finish(study, Search(config, shared, rows, dimensions, draws, options.asha), ray_address)
             return write_report(study.path, study.path)
 
 
@@ -81,30 +81,25 @@ def _finish(study: StudyFolder, search: Search, ray_address: str | None) -> None
     """Run the trials that are left, and test the winner."""
     entries, total = study.state["entries"], len(search.draws)
     logger.info("%d of %d trials to do, in %s", total - len(entries), total, study.path)
+
+    def keep(model: str, entry: Entry) -> None:
+        entry |= {"model": model, "seed": entry["point"].get("seed", search.config.typed.seed)}
+        entries.append(entry)
+        study.save()
+
     with ray_session(ray_address, gpu=named_gpu(search.config, search.shared)):
-        if len(entries) < total:
-            run_trials(search, earlier=list(entries), keep=functools.partial(_keep, study, search))
-        if len(entries) < total:  # Ray Tune takes Ctrl-C for itself, and returns.
-            raise KeyboardInterrupt
-        _test_winner(study, search)
+        # Twice what the cores need, so that one long trial does not hold up the rest. A resumed search keeps it.
+        lag = study.state.setdefault("lag", 2 * (trials_at_once([search]) - 1))
+        ledger = Ledger(search, lag)
+        ledger.restore(entries)
+        run_trials({search.config.model: ledger}, keep)
+        _test_winner(study, ledger)
 
 
-def _keep(study: StudyFolder, search: Search, entry: Entry) -> None:
-    config, entries = search.config, study.state["entries"]
-    entries.append({"model": config.model, "seed": entry["point"].get("seed", config.typed.seed), **entry})
-    study.save()
-    outcome = entry["error"] or f"{entry['status']}, valid {config.typed.valid_metric} {entry[SCORE]:.4f}"
-    level = logging.ERROR if entry["error"] else logging.INFO
-    logger.log(level, "[%d/%d] %s: %s", len(entries), len(search.draws), entry["point"], outcome)
-
-
-def _test_winner(study: StudyFolder, search: Search) -> None:
-    entries = study.state["entries"]
-    scored = [entry for entry in entries if not entry["error"]]
-    if not scored:
+def _test_winner(study: StudyFolder, ledger: Ledger) -> None:
+    entries, search, winner = study.state["entries"], ledger.search, ledger.winner()
+    if winner is None:
         raise InputError(f"Every trial failed. The first error: {entries[0]['error']}")
-    best_of = max if search.config.valid_metric_bigger else min
-    winner = best_of(scored, key=lambda entry: entry[SCORE])
     (study.path / "best" / "result.json").unlink(missing_ok=True)  # It would mark the winner as tested.
     study.state["winner"] = entries.index(winner)
     study.save()

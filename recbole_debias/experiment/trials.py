@@ -1,72 +1,89 @@
-"""Running the trials of a search with Ray Tune."""
+"""Running the trials of one or more searches with Ray Tune."""
 
 import io
+import logging
 import math
 import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass
 from typing import Any
 
-from recbole_debias.config import Config
 from recbole_debias.data.rows import Rows
+from recbole_debias.experiment.ledger import Entry, Ledger, Search
 from recbole_debias.experiment.parcel import Parcel
-from recbole_debias.experiment.points import Draw, SearchOptions, point_of, ray_domains
 from recbole_debias.experiment.ray_runtime import job_resources
 from recbole_debias.experiment.workers import SCORE, describe, trial, wants_gpu
-from recbole_debias.settings.spaces import Space
 
-Entry = dict[str, Any]  # What a study keeps of a trial that has ended.
-_GRACE = 4  # Validations before ASHA may stop a trial.
+logger = logging.getLogger(__name__)
+
 _RETRIES = 3  # For a trial whose worker or node is lost.
 
 
-@dataclass
-class Search:
-    """All that is decided before the first trial."""
+def trials_at_once(searches: Sequence[Search]) -> int:
+    """How many trials the running Ray has cores for."""
+    import ray
 
-    config: Config
-    shared: Mapping[str, Any]  # The settings of every trial.
-    rows: Rows
-    dimensions: Space
-    options: SearchOptions
-    draws: Sequence[Draw | None]
-
-    @property
-    def mode(self) -> str:
-        return "max" if self.config.valid_metric_bigger else "min"
+    return max(1, int(ray.cluster_resources().get("CPU", 1) // _needs(searches)["cpu"]))
 
 
-def run_trials(search: Search, earlier: Sequence[Entry], keep: Callable[[Entry], None]) -> None:
-    """Run the trials that are not among the `earlier` ones, and hand each to `keep` as it ends."""
+def _needs(searches: Sequence[Search]) -> dict[str, float]:
+    threads = max(search.config.typed.threads or 1 for search in searches)
+    return job_resources(threads, any(wants_gpu(search.config.settings) for search in searches))
+
+
+def run_trials(ledgers: Mapping[str, Ledger], keep: Callable[[str, Entry], None]) -> None:
+    """Run the trials that are left of the named searches, and hand each to `keep` as it ends."""
     from ray import tune
-    from ray.tune.schedulers import ASHAScheduler
 
-    class Ledger(tune.Callback):
+    count = sum(len(ledger.left()) for ledger in ledgers.values())
+    if not count:
+        return
+
+    class NextTrial(tune.search.Searcher):
+        def suggest(self, trial_id: str) -> dict[str, Any] | None:
+            """`None` makes Ray Tune ask again later."""
+            for name, ledger in ledgers.items():
+                if (number := ledger.start_next()) is not None:
+                    return {"search": name, "number": number, "point": ledger.running[number]["point"]}
+            return None
+
+        def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+            """`Keeper` is told more."""
+
+        def save(self, checkpoint_path: str) -> None:
+            """The study folder holds all that resuming needs."""
+
+    class Keeper(tune.Callback):
         def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-            keep(_entry_of(trial, search.dimensions))
+            name = trial.config["search"]
+            entry = ledgers[name].end(trial.config["number"], _outcome_of(trial))
+            keep(name, entry)
+            _log(name, ledgers[name], entry)
 
         on_trial_error = on_trial_complete
 
-    needs = job_resources(search.config.typed.threads, wants_gpu(search.config.settings))
-    tuning: dict[str, Any] = {"metric": SCORE, "mode": search.mode, "reuse_actors": True}
-    if search.options.asha:
-        tuning["scheduler"] = ASHAScheduler(max_t=10**6, grace_period=_GRACE, reduction_factor=2)
-    if search.options.search == "optuna":
-        tuning |= _by_optuna(search, earlier, cpus_a_trial=needs["cpu"])
-        space = {}
-    else:
-        left = list(search.draws)
-        for entry in earlier:
-            left.remove(entry["drawn"])
-        space = {"drawn": tune.grid_search(left)}
+    def stops(trial_id: str, result: Mapping[str, Any]) -> bool:
+        if result.get("error") or result["finished"]:
+            return False
+        ledger, number = ledgers[result["config"]["search"]], result["config"]["number"]
+        return not ledger.goes_on(number, result["training_iteration"], result[SCORE])
+
+    searches = [ledger.search for ledger in ledgers.values()]
+    distinct_rows = {id(search.rows): search.rows for search in searches}
+    without_test = {key: rows.without_test() for key, rows in distinct_rows.items()}
     function = tune.with_parameters(
         _guarded_trial,
-        dimensions=search.dimensions,
-        settings=search.shared,
-        rows=search.rows.without_test(),
+        settings={name: ledger.search.shared for name, ledger in ledgers.items()},
+        rows={name: without_test[id(ledger.search.rows)] for name, ledger in ledgers.items()},
         parcel=Parcel.pack(),
+    )
+    tuning = tune.TuneConfig(
+        search_alg=NextTrial(),
+        num_samples=count,
+        max_concurrent_trials=trials_at_once(searches),
+        reuse_actors=True,
+        trial_dirname_creator=lambda trial: trial.trial_id,  # By default the name spells the whole point.
     )
     # Even at `verbose=0`, Ray Tune prints a table that points to the scratch folder.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, redirect_stdout(io.StringIO()):
@@ -74,57 +91,38 @@ def run_trials(search: Search, earlier: Sequence[Entry], keep: Callable[[Entry],
             name=os.path.basename(scratch),
             storage_path=scratch,
             verbose=0,
-            callbacks=[Ledger()],
+            stop=stops,
+            callbacks=[Keeper()],
             failure_config=tune.FailureConfig(max_failures=_RETRIES),
         )
-        tune.Tuner(
-            tune.with_resources(function, needs),
-            param_space=space,
-            tune_config=tune.TuneConfig(**tuning),
-            run_config=run,
-        ).fit()
-
-
-def _by_optuna(search: Search, earlier: Sequence[Entry], cpus_a_trial: float) -> dict[str, Any]:
-    """The arguments of `TuneConfig` with which Optuna chooses the trials, knowing the earlier ones."""
-    import optuna
-    import ray
-    from ray.tune.search.optuna import OptunaSearch
-
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    space = OptunaSearch.convert_search_space(ray_domains(search.dimensions))
-    searcher = OptunaSearch(space, SCORE, search.mode, seed=search.config.typed.seed + len(earlier))
-    for entry in earlier:
-        if not entry["error"]:
-            searcher.add_evaluated_point(entry["drawn"], entry[SCORE])
-    # Optuna should hear of a result before it chooses the next trial, so none waits in a queue.
-    at_once = max(1, int(ray.cluster_resources().get("CPU", 1) // cpus_a_trial))
-    return {"search_alg": searcher, "num_samples": len(search.draws) - len(earlier), "max_concurrent_trials": at_once}
-
-
-def _draw_in(trial_config: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Optuna's draw is a trial's whole config. One that was made beforehand is an entry of it."""
-    return trial_config.get("drawn", trial_config)
+        tune.Tuner(tune.with_resources(function, _needs(searches)), tune_config=tuning, run_config=run).fit()
+    if any(ledger.left() for ledger in ledgers.values()):  # Ray Tune takes Ctrl-C for itself, and returns.
+        raise KeyboardInterrupt
 
 
 def _guarded_trial(
-    trial_config: Mapping[str, Any], dimensions: Space, settings: Mapping[str, Any], rows: Rows, parcel: Parcel
+    task: Mapping[str, Any], settings: Mapping[str, Mapping[str, Any]], rows: Mapping[str, Rows], parcel: Parcel
 ) -> None:
     """An error of the trial's own is its result; only lost workers are left for Ray to retry."""
     from ray import tune
 
     try:
-        trial(point_of(dimensions, _draw_in(trial_config)), settings, rows, parcel)
+        trial(task["point"], settings[task["search"]], rows[task["search"]], parcel)
     except Exception as error:
         tune.report({SCORE: math.nan, "error": describe(error)})
 
 
-def _entry_of(ended: Any, dimensions: Space) -> Entry:
-    result, drawn = ended.last_result, _draw_in(ended.config)
+def _outcome_of(ended: Any) -> dict[str, Any]:
+    result, figures = ended.last_result, (SCORE, "epochs", "seconds")
     error = result.get("error") or (describe(ended.get_error()) if ended.status == "ERROR" else None)
     if error:
-        status, figures = "failed", dict.fromkeys((SCORE, "epochs", "seconds"))
-    else:
-        status = "finished" if result["finished"] else "stopped early"
-        figures = {key: result[key] for key in (SCORE, "epochs", "seconds")}
-    return {"status": status, "error": error, **figures, "point": point_of(dimensions, drawn), "drawn": drawn}
+        return {"status": "failed", "error": error, **dict.fromkeys(figures)}
+    status = "finished" if result["finished"] else "stopped early"
+    return {"status": status, "error": None, **{key: result[key] for key in figures}}
+
+
+def _log(name: str, ledger: Ledger, entry: Entry) -> None:
+    search = ledger.search
+    outcome = entry["error"] or f"{entry['status']}, valid {search.config.typed.valid_metric} {entry[SCORE]:.4f}"
+    level = logging.ERROR if entry["error"] else logging.INFO
+    logger.log(level, "[%d/%d] %s %s: %s", len(ledger.ended), len(search.draws), name, entry["point"], outcome)

@@ -53,10 +53,11 @@ def measure(folder: str, requests: int) -> None:
     items = [rows.item_ids[item] for item in rng.permutation(np.flatnonzero(rows.popularity))]
     print(f"\n{run!r}\n{rows.shape[0] - 1:,} users, {rows.shape[1] - 1:,} items, {rows.train.nnz:,} rows\n")
     print("| request | median, ms | 99th percentile | mean CPU |\n|---|---|---|---|")
+    some = items[: min(1000, len(items) // 2)]
     kinds: dict[str, Callable[[str], object]] = {
         "one user": lambda user: run.recommend([user], TOP),
-        "1,000 items blocked": lambda user: run.recommend([user], TOP, blocked=items[:1000]),
-        "1,000 candidates": lambda user: run.recommend([user], TOP, candidates=items[:1000]),
+        f"{len(some):,} items blocked": lambda user: run.recommend([user], TOP, blocked=some),
+        f"{len(some):,} candidates": lambda user: run.recommend([user], TOP, candidates=some),
         "with a history of 5 items": lambda user: run.recommend([user], TOP, history={user: items[:5]}),
     }
     for name, ask in kinds.items():

@@ -1,1 +1,1 @@
-"""Lists that another recommender made: how they look, and what the dial can do for them."""
+"""Working with the lists of another recommender: measuring them, and putting them through the dial."""

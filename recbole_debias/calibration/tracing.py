@@ -58,10 +58,12 @@ def trace_pools(
     targets: csr_array,
     rows: Rows,
     accuracy: Accuracy,
+    priced_start: np.ndarray | None = None,
 ) -> Curve:
     """From the most accurate setting through rising prices.
 
     `unchanged_lists` and `targets` have a row for each user of `valid_pool`. Prices come from `priced_pool`.
+    If the fit's setting has a price already, the curve starts there, and `priced_start` has its offsets.
     """
     k = accuracy.k
 
@@ -72,14 +74,17 @@ def trace_pools(
 
     most_accurate = setting = fit.setting
     pool = pool_for(setting)
-    best = accuracy.by_query(pool.best(setting.offsets(rows)), targets)
+    start = setting.offsets(rows) if priced_start is None else priced_start
+    best = accuracy.by_query(pool.best(start), targets)
     unchanged = accuracy.by_query(unchanged_lists, targets)
     gain, error = paired_gap(best, unchanged)
     if gain <= _CLEAR_GAIN * error or np.count_nonzero(best) < LEAST_HITS:
         most_accurate, best = Setting(), unchanged
         setting = Setting(floor=setting.floor)  # The same order, on the scale that prices need.
-        pool = pool_for(setting)
+        pool, start = pool_for(setting), setting.offsets(rows)
     prices = ExposurePrices(priced_pool(setting), setting, rows)
+    if setting.price:
+        prices.settle_afresh(setting.price)
 
     def point(setting: Setting, scores: np.ndarray, offsets: np.ndarray) -> Point:
         loss, error = paired_gap(best, scores)
@@ -87,10 +92,10 @@ def trace_pools(
         cost = (loss + error) / best.mean() if best.any() else 0.0
         return Point(setting, float(scores.mean()), float(cost), gini(slots), top_share(slots))
 
-    points = [point(most_accurate, best, prices.unpriced)]
+    points = [point(most_accurate, best, start)]
     if np.count_nonzero(best) < LEAST_HITS:  # Too few to tell what a price costs.
         return Curve(k, points)
-    for price in (share * fit.unit for share in _PRICES):
+    for price in (share * fit.unit for share in _PRICES if share * fit.unit >= setting.price):
         if points[-1].cost > _MOST_COST:
             break
         offsets, is_sound = prices.settle(price)

@@ -42,7 +42,8 @@ class ExposurePrices:
         self.pool, self.unpriced = pool, setting.offsets(rows)
         self.pool.deepen(self.unpriced)
         self.exposure = self.slots(self.unpriced)
-        self.many_slots = _MANY_TIMES_THE_MEAN * max(self.exposure.sum(), 1) / np.count_nonzero(rows.popularity)
+        listable = max(1, int(np.count_nonzero(rows.popularity[rows.barred == 0])))
+        self.many_slots = _MANY_TIMES_THE_MEAN * max(self.exposure.sum(), 1) / listable
 
     def slots(self, offsets: np.ndarray) -> np.ndarray:
         """How many lists hold each item."""

@@ -84,6 +84,11 @@ TITLES = ["title", "name", *(f"{noun}_{kind}" for noun in _ITEMS for kind in ("t
 TITLES += ["description", *_with_endings(_ITEMS, ["description", "desc"]), "prod_name", "headline", "desc"]
 
 
+def usual(setting: str) -> Sequence[str]:
+    """The usual names of the column that a setting such as `USER_ID_FIELD` names."""
+    return _USUAL[setting]
+
+
 def is_named(settings: DataSettings, setting: str) -> bool:
     """Whether the user chose this column, or left it to the usual names."""
     return getattr(settings, setting) != _USUAL[setting][0]

@@ -126,7 +126,9 @@ def test_every_latex_table_fits_a_page(runs):
     recbole_debias.report(runs, "default")
     recbole_debias.report(runs, "wide", columns=list(recbole_debias.load(runs[1]).result["test_result"]))
     recbole_debias.report(runs[3], "alone")
-    assert Path("default/tables/results.tex").read_text().count(r"\begin{tabular}") == 1
+    for name, columns in (("default", 3), ("alone", 5)):  # A long name takes the room of two columns.
+        table = Path(name, "tables/results.tex").read_text()
+        assert table.count(r"\begin{tabular}") == 1 and table.splitlines()[2].count("&") == columns - 1
     names = ["W" * 70, "m " * 80, "中" * 20, "DTDN (LightGCN) learning_rate=0.001", *map(str, range(120))]
     odd = pd.DataFrame({"name": names, "x" * 60: names, "±": names})
     assert overfull_boxes(*(path.read_text() for path in Path().glob("*/tables/*.tex")), to_latex(odd)) == []

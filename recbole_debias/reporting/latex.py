@@ -72,6 +72,11 @@ def _column(cells: list[Cell], room: float) -> _Column:
     return _Column(cells, min(width, room), width > room)
 
 
+def fits_across(columns: Sequence[list[Cell]]) -> bool:
+    """Whether these columns stand side by side with no text wrapped."""
+    return sum(max(cell.width() for cell in cells) + _GAP for cells in columns) - _GAP <= _PAGE_WIDTH
+
+
 def fitted(columns: Sequence[list[Cell]], note: str = "") -> str:
     """A table of these columns, each with its heading first. The first column names the rows.
 

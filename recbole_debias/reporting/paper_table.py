@@ -6,12 +6,13 @@ from recbole_debias.errors import InputError, nearest
 from recbole_debias.evaluator.accuracy import Accuracy
 from recbole_debias.reporting.findings import Findings, Method
 from recbole_debias.reporting.glossary import term_for
-from recbole_debias.reporting.latex import Cell, fitted
+from recbole_debias.reporting.latex import Cell, fits_across, fitted
 from recbole_debias.reporting.latex_text import escape
 from recbole_debias.reporting.statistics import LEVEL, Difference, differences
 from recbole_debias.reporting.tables import format_for
 
-_USUAL_METRICS, _MOST_USUAL_COLUMNS = ("recall", "ndcg", "arp", "gini"), 4
+_USUAL_METRICS = ("recall", "ndcg", "arp", "gini")
+_FEWEST_USUAL, _MOST_USUAL = 2, 4
 _BETTER, _WORSE = "*", r"\dagger"
 
 
@@ -20,7 +21,7 @@ def chosen_keys(findings: Findings) -> list[str]:
     known = findings.keys
     if not findings.columns:
         usual = dict.fromkeys([findings.metric, *(f"{name}@{findings.k}" for name in _USUAL_METRICS)])
-        return [key for key in usual if key in known][:_MOST_USUAL_COLUMNS]
+        return [key for key in usual if key in known][:_MOST_USUAL]
     keys = [name if "@" in name else f"{name}@{findings.k}" for name in findings.columns]
     for key in keys:
         if key not in known:
@@ -32,8 +33,11 @@ def paper_table(findings: Findings, keys: Sequence[str]) -> str:
     """The methods in the order in which they were named, as LaTeX."""
     methods = findings.methods
     tested = {key: differences(findings, key) if Accuracy.standing_for(key).key == key else {} for key in keys}
-    columns = [[Cell("Method"), *(Cell(method.name) for method in methods)]]
-    columns += [_column(methods, key, tested[key]) for key in keys]
+    names = [Cell("Method"), *(Cell(method.name) for method in methods)]
+    columns = [_column(methods, key, tested[key]) for key in keys]
+    # Wrapped names make a table too tall for a float, so columns that nobody asked for give way first.
+    while not findings.columns and len(columns) > _FEWEST_USUAL and not fits_across([names, *columns]):
+        columns.pop()
     notes = []
     if any(len(method.results) > 1 for method in methods):
         notes.append(r"Mean $\pm$ standard deviation over seeds.")
@@ -44,7 +48,7 @@ def paper_table(findings: Findings, keys: Sequence[str]) -> str:
             f"$^{{{_BETTER}}}$Better and $^{{{_WORSE}}}$worse in accuracy than {escape(str(findings.baseline))} "
             f"(paired $t$-test over users, with Holm's correction in each column, $p < {LEVEL}$)."
         )
-    return fitted(columns, " ".join(notes))
+    return fitted([names, *columns], " ".join(notes))
 
 
 def _column(methods: Sequence[Method], key: str, tested: dict[str, Difference]) -> list[Cell]:

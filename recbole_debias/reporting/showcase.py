@@ -85,7 +85,7 @@ def showcase_of(findings: Findings, with_slider: bool) -> Showcase:
 def _cost(stop: Stop, recall: float, first: Stop, first_recall: float) -> str:
     if stop is first:
         return "no accuracy is spent"
-    return f"in the test, it found {gap(recall, first_recall)} budget {100 * first.budget:g}%"
+    return f"the likes found in the test are {gap(recall, first_recall)} at {100 * first.budget:g}%"
 
 
 def _foil(findings: Findings, name: str) -> Named:

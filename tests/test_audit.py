@@ -46,6 +46,7 @@ def test_the_figures_by_hand():
     }
     assert {key: result["metrics"][key] for key in expected} == pytest.approx(expected, abs=1e-4)
     assert only(result)["never_shown"]["most_liked"] == [{"item_id": "a", "title": "", "likes": 3}]
+    assert (result["dataset"]["topshare"], result["dataset"]["arp"]) == (0.4286, (2.5 + 2 + 3 + 1.5) / 4)
     counts = {"likes": 4, "likes_of_new_items": 1, "repeated_likes": 1, "users_with_no_history": 1}
     assert counts.items() <= result["future"].items()
 
@@ -109,6 +110,9 @@ def test_unusual_columns_are_asked_about_and_not_guessed():
         with pytest.raises(InputError, match=rf"--list_columns='\{{distance: {name}\}}'"):
             audit(odd)
         assert audit(odd, list_columns=f"{{distance: {name}}}")["metrics"] == expected
+    LISTS.assign(score=0)[["user_id", "rank", "item_id", "score"]].to_csv("ours.csv", index=False)
+    beside_ours = audit([odd, "ours.csv"], list_columns={"distance": name})
+    assert beside_ours["lists"]["ours.csv"]["metrics"] == expected
     LISTS.to_csv("bare.csv", header=False, index=False)
     with pytest.raises(InputError, match="no user column"):
         audit("bare.csv")

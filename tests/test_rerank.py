@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import DAY, START, shop
+from helpers import DAY, ROOT, START, shop
 
 import recbole_debias
 from recbole_debias import InputError
@@ -112,6 +112,13 @@ def test_a_top_share_is_met_closely_or_refused_with_the_lowest(lists):
     assert rerank(few, top_share=lowest).attrs["after"]["topshare@10"] <= lowest < now
 
 
+def test_users_with_the_same_candidates_can_be_parted():
+    bestsellers = PAST["item_id"].value_counts()[:100].rename("score").reset_index()
+    figures = rerank(PAST[["user_id"]].drop_duplicates().merge(bestsellers, how="cross"), top_share=0.1).attrs
+    assert figures["after"]["topshare@10"] <= 0.1 < 0.4 <= figures["before"]["topshare@10"]
+    assert "noise" in figures["conclusion"][-1]
+
+
 def test_filters_leave_the_lists_full(lists):
     popular = PAST["item_id"].value_counts().index
     pd.DataFrame({"SKU": popular[:200]}).to_csv("stock.csv", index=False)
@@ -161,3 +168,10 @@ def test_the_command_writes_lists_as_recommend_does(lists, command):
     for message, options in refusals.items():
         status, _, errors = command(*words, *options)
         assert (status, message in errors) == (1, True), errors
+
+
+def test_the_manuals_commands_run(lists, command):
+    for name, frame in {"lists": lists, "orders": PAST, "next-month": FUTURE}.items():
+        frame.to_csv(f"{name}.csv", index=False)
+    lines = re.findall(r"(?m)^recbole-debias (.*)", (ROOT / "docs" / "audit.md").read_text("utf-8"))
+    assert [command(*line.split(), "--threads=1")[0] for line in lines] == [0] * 4

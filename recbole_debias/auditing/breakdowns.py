@@ -7,15 +7,13 @@ import numpy as np
 from recbole_debias.auditing.measuring import Measurable, slots_of
 from recbole_debias.auditing.past import Past
 
-# As in Abdollahpouri et al., "The Unfairness of Popularity Bias in Recommendation" (2019), each end holds a fifth.
 _TASTES = {"niche": 0.2, "middle": 0.8, "mainstream": 1.0}  # Each ends at this share of the users.
 _NAMED_ITEMS = 10
 
 
 def taste_groups(lists: Measurable, top: int) -> list[dict[str, Any]]:
     """Users with a list, by how popular the items are that they like. The groups are the same for every file."""
-    rows, served = lists.past.rows, lists.served
-    taste = rows.train @ rows.popularity.astype(float) / np.maximum(rows.activity, 1)
+    served, taste = lists.served, lists.past.mean_over_likes(lists.past.rows.popularity)
     group_of = np.searchsorted(np.quantile(taste[1:], list(_TASTES.values())), taste)
     items = served.items[:, :top]
     shown = served.popularity[items].sum(1) / np.count_nonzero(items, axis=1)

@@ -23,6 +23,7 @@ _FIT_LISTS, _FIT_WIDTH = 2048, 500
 _HALF_LIVES = (1 / 100, 1 / 50, 1 / 25, 1 / 10, 1 / 3)  # As shares of the time that the past spans.
 _PRICES = [0.25 * 1.5**step for step in range(16)]  # For a top share. The last outweighs any gap between two scores.
 _HALVINGS = 6
+_NOISE = 0.5  # It costs accuracy, so it is the last resort.
 _ROUNDS = range(4, 25)
 
 
@@ -61,6 +62,7 @@ class Choice:
     setting: Setting
     offsets: np.ndarray  # Of each item, with its price.
     curve: Curve | None = None  # That on which a budget was spent.
+    has_noise: bool = False
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,9 @@ def for_top_share(candidates: Candidates, evidence: Evidence | None, wanted: flo
         start = _unpriced(candidates, scale, scores, curve.points[0].setting)
     choice, lowest = _priced_down_to(candidates, start, wanted)
     if choice is None:
+        choice, lowest_with_noise = _priced_down_to(candidates, _with_noise(start), wanted)
+        lowest = min(lowest, lowest_with_noise)
+    if choice is None:
         raise InputError(
             f"These candidates cannot reach a top share of {wanted:g}. It is {candidates.top_share():.3f} now, and the "
             f"lowest that the dial reaches is {lowest:.3f}. Ask for {np.ceil(1000 * lowest) / 1000:g} or more, or give "
@@ -113,6 +118,12 @@ def for_top_share(candidates: Candidates, evidence: Evidence | None, wanted: flo
             f"{candidates.k} are shown. Nothing was written."
         )
     return choice
+
+
+def _with_noise(choice: Choice) -> Choice:
+    """A price is the same for all users, so it cannot part those who were given the same list. Chance can."""
+    noise = _NOISE * np.random.default_rng(0).gumbel(size=len(choice.scores))
+    return replace(choice, scores=choice.scores + noise.astype(np.float32), has_noise=True)
 
 
 def _unpriced(candidates: Candidates, scale: str, scores: np.ndarray, setting: Setting) -> Choice:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from recbole_debias.auditing.references import Reference, measure_references
 from recbole_debias.config import Config
 from recbole_debias.errors import InputError
 from recbole_debias.evaluator import bias
+from recbole_debias.evaluator.lists import head_items
 
 _USUAL_TOP = 20
 
@@ -45,8 +47,19 @@ class Findings:
 
     def spread_of_likes(self) -> dict[str, float]:
         """The past's likes, measured as if they were the slots of lists."""
-        likes = self.past.rows.popularity[1:]
-        return {"topshare": bias.top_share(likes), "gini": bias.gini(likes)}
+        rows = self.past.rows
+        likes, is_tail = rows.popularity[1:], ~head_items(rows.popularity, self.config.typed.head_share)
+        return {
+            "topshare": bias.top_share(likes),
+            "gini": bias.gini(likes),
+            "arp": float(self.past.mean_over_likes(rows.popularity)[1:].mean()),
+            "aplt": float(self.past.mean_over_likes(is_tail)[1:].mean()),
+        }
+
+    @property
+    def dataset_name(self) -> str:
+        """With no folder, as pages get passed around."""
+        return Path(self.config.dataset).name
 
     def as_plain(self) -> dict[str, Any]:
         """Its part of `audit.json`."""
@@ -67,7 +80,7 @@ class Findings:
             "top": self.top,
             "metrics": next(iter(self.audited.values())).metrics,
             "references": {name: one.metrics for name, one in self.references.items()},
-            "dataset": {"name": self.config.source.name, **sizes, **self.spread_of_likes()},
+            "dataset": {"name": self.dataset_name, **sizes, **self.spread_of_likes()},
             "future": future and future.counts | {"notes": future.notes},
             "lists": lists,
         }

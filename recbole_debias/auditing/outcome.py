@@ -44,6 +44,8 @@ def outcome(
     else:
         figures["held_out"], sentence = _on_held_out_users(candidates, choice, halves, top)
         lines += [sentence, _how_it_was_chosen(candidates, choice, halves.evidence, budget)]
+    if choice.has_noise:
+        lines.append("Users have such similar candidates that this top share took some random noise in the scores.")
     lengths = candidates.lists.lengths
     if lengths.max() <= top:
         lines.append(

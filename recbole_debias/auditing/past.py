@@ -37,6 +37,10 @@ class Past:
         """Empty where the data has none."""
         return self.rows.titles[item] if self.rows.titles else ""
 
+    def mean_over_likes(self, by_item: np.ndarray) -> np.ndarray:
+        """For each user, the mean of these values over the items that they like."""
+        return self.rows.train @ by_item.astype(float) / np.maximum(self.rows.activity, 1)
+
     def with_items(self, unknown_ids: pd.Index) -> Rows:
         """The rows, with some items that nobody likes numbered after the catalogue."""
         rows = self.rows

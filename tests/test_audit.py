@@ -193,6 +193,13 @@ def test_bestsellers_serve_niche_users_worst_and_equal_their_reference():
     assert niche["users"] == mainstream["users"] == 100
 
 
+def test_a_group_with_no_hit_at_all_is_served_worst():
+    past = pd.DataFrame({"user_id": range(20), "item_id": [*"abcd", *"x" * 16]})
+    future = past.assign(item_id=[*"yyyy", *"a" * 16])
+    worst = audit(past.assign(item_id=[*"xxxx", *"a" * 16]), past, future)["conclusion"][-1]
+    assert "niche taste worst: it finds 0.0%" in worst
+
+
 def test_the_command_writes_a_page_that_keeps_text_as_text_and_users_unnamed(command):
     def marked(frame):
         return frame.assign(user_id="secret-" + frame["user_id"], item_id="<b>" + frame["item_id"])

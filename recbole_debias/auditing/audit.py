@@ -91,7 +91,7 @@ def _by_name(lists: Several) -> dict[str, Path | pd.DataFrame]:
             if isinstance(source, Path):
                 name = source.name if file_names.count(source.name) == 1 else str(source)
             else:
-                name = f"DataFrame {number}" if len(sources) > 1 else "the DataFrame"
+                name = f"DataFrame {number}" if len(sources) > 1 else "DataFrame"
             if named.setdefault(name, source) is not source:
                 raise InputError(f"The lists {name} are given twice.")
     if not named:

@@ -60,8 +60,8 @@ def cautions(findings: Findings) -> list[str]:
 
 def who_is_served_worst(name: str, audited: Audited) -> str:
     """By recall where the future can tell, and otherwise by how far the lists' popularity is from the users' taste."""
-    measured = [group for group in audited.taste_groups if group.get("recall_error")]
-    if len(measured) > 1:
+    measured = [group for group in audited.taste_groups if group.get("recall_error") is not None]
+    if len({group["recall"] for group in measured}) > 1:
         worst, *_, best = sorted(measured, key=lambda group: group["recall"])
         is_clear = best["recall"] - worst["recall"] > CLEAR_GAP * math.hypot(
             best["recall_error"], worst["recall_error"]

@@ -53,7 +53,7 @@ eval_args:
   cap: 0.9
   quota: ~
   valid_share: 0.1
-  valid_quota: 4
+  valid_quota: ~
   whole_training_file: true
   group_by: user
   order: RO

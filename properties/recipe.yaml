@@ -11,6 +11,7 @@ hide_batch: true
 user_share: 0.3
 layer_dropout: 0.0
 bfloat16_layers: true
+hardness: auto
 item_prior: none
 prior_weight: [0.5, 1, 1.5, 2, 3, 4, 8]
 

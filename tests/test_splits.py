@@ -83,7 +83,7 @@ def test_entropy_by_hand():
 
 def test_a_missing_validation_part_is_cut_evenly_from_training(skewed):
     frame = skewed.rename(columns={"user": "user_id", "item": "item_id"})
-    rows = rows_of(write_parts("d", train=frame[500:], test=frame[:500]))
+    rows = rows_of(write_parts("d", train=frame[500:], test=frame[:500]), eval_args={"valid_quota": 4})
     assert rows.summary()["test"]["rows"] == 500
     cut = np.bincount(rows.item[rows.part == Part.VALID])[1:]
     assert (cut.max(), np.median(cut)) == (4, 4)

@@ -30,4 +30,5 @@ graph_exponent: 0.5
 hide_batch: false
 user_share: 1.0
 average_epochs: 0
+hardness: 1
 dial: false

@@ -35,6 +35,7 @@ class Fit(NamedTuple):
     setting: Setting
     unit: float  # The gain in s that makes an item e times as likely.
     likelihood: float  # Its logarithm.
+    evidence: float = 0.0  # How much higher that is than with the scores alone.
 
 
 def fit_setting(
@@ -93,11 +94,12 @@ class Picks:
         while perverse := [term for term in (_DISTRUST, _APPROVAL) if weights[term] < 0]:
             terms[perverse] = 0
             weights, likelihood = _most_likely(terms, self.picked, is_real)
+        _, alone = _most_likely(terms[[_SCORE]], self.picked, is_real)
         weights[_SCORE].clamp_(min=_LEAST_WEIGHT)
         score, *others = (weights / deviation).tolist()
         discount, distrust, approval, trend = (weight / score for weight in others)
         setting = Setting(floor, discount, distrust, approval, trend, half_life)
-        return Fit(setting, unit=1 / score, likelihood=likelihood)
+        return Fit(setting, unit=1 / score, likelihood=likelihood, evidence=likelihood - alone)
 
 
 def _most_likely(terms: Tensor, picked: Tensor, is_real: Tensor) -> tuple[Tensor, float]:

@@ -21,6 +21,7 @@ from recbole_debias.ranking.shortlists import CandidatePool, shortlist
 # Values of η, in the unit in which a gain of 1 makes an item e times as likely.
 _PRICES = (0.15, 0.3, 0.45, *(0.55 * 1.12**step for step in range(30)))
 _CLEAR_GAIN = 2.0  # Standard errors by which a change must beat no change.
+_CLEAR_EVIDENCE = 4.0  # The gain in log-likelihood that three idle terms reach once in twenty times.
 _MOST_COST = 0.5  # The curve ends here.
 _MOST_VALID_SLOTS, _MOST_TRACED_SLOTS = 20 * 8192, 20 * 4096
 
@@ -78,7 +79,8 @@ def trace_pools(
     best = accuracy.by_query(pool.best(start), targets)
     unchanged = accuracy.by_query(unchanged_lists, targets)
     gain, error = paired_gap(best, unchanged)
-    if gain <= _CLEAR_GAIN * error or np.count_nonzero(best) < LEAST_HITS:
+    # The likelihood sees all of each list, so on a small part it tells a real gain from noise where the metric cannot.
+    if gain <= (0 if fit.evidence > _CLEAR_EVIDENCE else _CLEAR_GAIN * error) or np.count_nonzero(best) < LEAST_HITS:
         most_accurate, best = Setting(), unchanged
         setting = Setting(floor=setting.floor)  # The same order, on the scale that prices need.
         pool, start = pool_for(setting), setting.offsets(rows)

@@ -31,6 +31,7 @@ from recbole_debias.settings.source import Source, locate
 logger = logging.getLogger(__name__)
 
 DEFAULT_MODEL, DEFAULT_DATASET = "DTDN", "ml-100k"
+_METRIC_OF_SHOWN_ITEMS = "NDCG@5"
 Data: TypeAlias = str | os.PathLike[str] | pd.DataFrame | None
 Files = Sequence[str | os.PathLike[str]] | str | os.PathLike[str] | None
 ModelName: TypeAlias = str | type | None  # A name, `FILE.py:Class`, `module:Class`, or the class itself.
@@ -66,6 +67,11 @@ def named_model(config_file_list: Files, config_dict: Mapping[str, Any] | None) 
         return (config_dict or {}).get("model") or layers.merge(*_read_files(config_file_list).values()).get("model")
     except InputError:
         return None
+
+
+def _validates_on_shown_items(given: Mapping[str, Any]) -> bool:
+    mode = given["eval_args"].get("mode") if isinstance(given.get("eval_args"), dict) else None
+    return (mode.get("valid", mode.get("test")) if isinstance(mode, dict) else mode) == "shown"
 
 
 class Config(RecBoleConfig):
@@ -142,6 +148,8 @@ class Config(RecBoleConfig):
         )
         self.own_data_defaults = self._own_data_defaults(given) if self.source.kind == "own" else {}
         defaults = layers.merge(defaults, self.own_data_defaults)
+        if _validates_on_shown_items(given):  # So few are ranked that a list of 20 would hold them all.
+            defaults["valid_metric"] = _METRIC_OF_SHOWN_ITEMS
         merged = layers.merge(defaults, self.variant, self._preset(given), given)
         if isinstance(merged["train_neg_sample_args"], dict):
             sampling = read_settings(PROPERTIES / "overall.yaml")["train_neg_sample_args"]

@@ -1,5 +1,6 @@
 """Files that are split already. Where they have no validation part, one is cut from training."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -49,7 +50,9 @@ class AlreadySplit(Split):
             train = np.flatnonzero((rows.part == Part.TRAIN) & is_rated & rows.is_allowed[rows.item])
             if not len(train):
                 raise InputError("No candidate has a training row, so no validation part can be cut from training.")
-            cut = validation_cut(rows.user[train], rows.item[train], args.valid_share, args.valid_quota, rng)
+            # The fewer rows an item loses, the better the choices suit the model that is trained on all of them.
+            quota = args.valid_quota or math.ceil(_ENOUGH_USERS / len(np.unique(rows.item[train])))
+            cut = validation_cut(rows.user[train], rows.item[train], args.valid_share, quota, rng)
             self._description += "; validation is cut from training, evenly over items"
         part = rows.part.copy()
         part[train[cut]] = Part.VALID

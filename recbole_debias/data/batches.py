@@ -1,6 +1,5 @@
 """Training batches for our own models."""
 
-import logging
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,11 +12,10 @@ from torch import Tensor
 from recbole_debias.config import Config
 from recbole_debias.data.dataset import Dataset
 from recbole_debias.data.fields import NEG_PREFIX
+from recbole_debias.data.full_users import rows_with_negatives
 from recbole_debias.errors import InputError, require_memory
 from recbole_debias.sampler import NegativeSampler
 from recbole_debias.settings.schema import RecipeSettings
-
-logger = logging.getLogger(__name__)
 
 ROW = "train_row"  # A positive's place among the training rows, for methods that keep something about each.
 _LEAST_BATCH = 32  # On very small data, fewer steps are better than steps of a row or two.
@@ -67,12 +65,7 @@ class PairBatches(Batches):
         self.draws = args.sample_num * (args.candidate_num if args.dynamic else 1)
         require_memory(rows.train.nnz * self.draws * 4, "An epoch's negatives", "Lower sample_num.")
         user = np.repeat(np.arange(rows.shape[0], dtype=np.int32), rows.activity)
-        has_negatives = rows.activity[user] < rows.shape[1] - 1
-        if not has_negatives.any():
-            raise InputError("Every user has every item in training, so there is no negative to learn from.")
-        if full := np.count_nonzero(rows.activity == rows.shape[1] - 1):
-            logger.warning("%d user(s) have every item, and so no negatives; their rows are not in the loss.", full)
-        self.usable = torch.from_numpy(np.flatnonzero(has_negatives)).to(config.device)
+        self.usable = torch.from_numpy(rows_with_negatives(user, rows.activity, rows.shape[1] - 1)).to(config.device)
         self.users, self.items = (torch.from_numpy(ids).to(config.device) for ids in (user, rows.train.indices))
         super().__init__(config, dataset, len(self.usable), args.sample_num)
 

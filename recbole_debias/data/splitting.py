@@ -108,7 +108,7 @@ class Split:
 
         Dislikes are held out as often as likes. Or the split would lower the mean rating of the items that it tests.
         """
-        shares = [np.count_nonzero(rows.likes(part)) for part in PARTS.values()]
+        shares = [int(rows.likes(part).sum()) for part in PARTS.values()]
         drawn = deal(len(rows.part), np.flatnonzero(~rows.liked), list(PARTS.values()), shares, rng)
         return np.where(rows.liked, rows.part, drawn)
 

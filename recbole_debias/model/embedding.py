@@ -20,10 +20,11 @@ from recbole_debias.model.backbones.base import Backbone, BackboneSettings, Look
 from recbole_debias.model.base import GeneralModel
 from recbole_debias.model.batch import Batch
 from recbole_debias.model.parts.ease import EaseSettings, ItemLinks
+from recbole_debias.model.parts.hard_negatives import HardNegatives, usual_hardness
 from recbole_debias.model.parts.losses import at
 from recbole_debias.model.parts.score_parts import interest_and_conformity
 from recbole_debias.model.ranker import Choices, Judge, ScoreParts
-from recbole_debias.settings.schema import Candidates, RecipeSettings, Weight
+from recbole_debias.settings.schema import Candidates, Count, RecipeSettings, Weight
 
 __all__ = ["Batch", "EmbeddingModel", "EmbeddingSettings", "NormWeight"]
 
@@ -39,6 +40,9 @@ class EmbeddingSettings(BackboneSettings, EaseSettings, RecipeSettings):
         "where validation is better for it."
     )
     prior_weight: Candidates = Field(description="That k: candidates.")
+    hardness: Literal["auto"] | Annotated[Count, Field(le=512)] = Field(
+        description="Each negative is the highest scored of so many of its batch's draws; `auto` is 1 on dense data."
+    )
 
 
 class EmbeddingModel(GeneralModel):
@@ -67,8 +71,17 @@ class EmbeddingModel(GeneralModel):
         super()._setup_base()
         settings = self.settings
         self.prior = ItemLinks(settings, self.rows, self.device) if settings.item_prior != "none" else None
+        self.hard_negatives = self._hard_negatives()
         backbone_class = registry.backbones.get(settings.backbone)
         self.backbone: Backbone = backbone_class(settings, self.rows.train, self.causes, self.graphs(), self.device)
+
+    def _hard_negatives(self) -> HardNegatives | None:
+        sampling, hardness = self.settings.train_neg_sample_args, self.settings.hardness
+        if sampling is None:
+            return None
+        if hardness == "auto":  # Dynamic sampling is the user's own way to hard negatives.
+            hardness = 1 if sampling.dynamic else usual_hardness(self.rows.train)
+        return HardNegatives(self.rows.train, sampling.sample_num, hardness, self.device) if hardness > 1 else None
 
     def graphs(self) -> Sequence[np.ndarray]:
         """For a graph backbone, masks over the training rows: one graph for all causes, or one for each."""
@@ -149,7 +162,8 @@ class EmbeddingModel(GeneralModel):
         return {"norm": weight * total / 2}
 
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
-        losses = self.losses(self.batch(interaction, self.item_ids(interaction)))
+        batch = self.batch(interaction, self.item_ids(interaction))
+        losses = self.losses(self.hard_negatives.harden(batch) if self.hard_negatives else batch)
         return losses if isinstance(losses, dict) else {"loss": losses}
 
     @torch.no_grad()

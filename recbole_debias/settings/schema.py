@@ -114,7 +114,7 @@ class EvalArgs(Group):
     cap: Annotated[Share, Field(gt=0)] = Field(description="How hard an intervened split may draw on a rare item.")
     quota: Count | None = Field(description="`MACR` split: held-out rows for each item, in place of the shares.")
     valid_share: Annotated[Fraction, Field(gt=0)] = Field(description="Share of training cut as a missing validation.")
-    valid_quota: Count = Field(description="Most rows of one item in that cut.")
+    valid_quota: Count | None = Field(description="Most rows of one item in that cut; empty: as few as give 2,000.")
     whole_training_file: bool = Field(description="After such a cut, train again on the whole file before the test.")
     group_by: Literal["user", "none"] | None = Field(description="`RS` split: split each user's rows, or all at once.")
     order: Literal["RO", "TO"] = Field(description="`RS` and `LS` splits: random order, or by time.")

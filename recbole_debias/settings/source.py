@@ -32,7 +32,8 @@ def locate(dataset: str, data_path: str, named_parts: bool) -> Source:
         if given.is_file():
             is_split = given.suffix.lower() == ".zip" and (named_parts or _is_split(_members(given)))
             return Source(given.name.partition(".")[0] or "data", given, "parts" if is_split else "own")
-        if any(given.glob("*.inter")) or _is_split(_listing(given)) or _has_parquet_parts(given):
+        has_parts = (named_parts and given.is_dir()) or _is_split(_listing(given))
+        if has_parts or any(given.glob("*.inter")) or _has_parquet_parts(given):
             folder = given
         elif given.name == dataset and (bundled := RECBOLE / "dataset_example" / dataset).is_dir():
             folder = bundled

@@ -18,5 +18,7 @@ def upgraded_settings(settings: Mapping[str, Any], format_version: int) -> dict[
     if format_version > 1:
         return dict(settings)
     upgraded = layers.merge(_AS_IN_FORMAT_1, settings)
+    if "backbone" in upgraded:  # An embedding method, which took its negatives as they were drawn.
+        upgraded["hardness"] = 1
     # An empty rule then kept a pair's last row, whatever it meant.
     return upgraded | {"rm_dup_inter": upgraded.get("rm_dup_inter") or "last"}

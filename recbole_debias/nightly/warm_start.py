@@ -6,8 +6,7 @@ would find other vectors that are as good, and reshuffle the lists. So:
     start  = w_random + s (w_earlier - w_random)      shrink and perturb (Ash and Adams, NeurIPS 2020)
     result = w_earlier + a (w_trained - w_earlier)    a = min(1, p (c_all + c_id))
 
-Shrinking forgets what was learned by heart and keeps the directions, so half the epochs are enough, and the two sets
-of weights can be averaged.
+Shrinking forgets what was learned by heart and keeps the directions, so the two sets of weights can be averaged.
 c_all is the share of all likes that changed, and c_id that of the user or item to whom a weight belongs.
 """
 
@@ -55,7 +54,9 @@ class WarmStart:
         changes: Changes,
         epochs: int,
     ) -> None:
-        self.skipped_epochs = epochs // 2
+        # Each layer would shrink the signal once more, so such a model has no head start worth half its epochs.
+        has_hidden_layers = any(len(one) > 1 and set(one) == {Axis.FIXED} for one in axes.values())
+        self.skipped_epochs = 0 if has_hidden_layers else epochs // 2
         self._carried = {}
         for name, weights in learned_weights(model).items():
             if name not in earlier or earlier[name].ndim != weights.ndim:

@@ -77,6 +77,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"error: {message}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("Interrupted. To continue, repeat the command with --resume --output=<its folder>.", file=sys.stderr)
+        advice = " To continue, repeat the command with --resume --output=<its folder>."
+        print("Interrupted." + (advice if words[0] in ("run", "compare", "tune") else ""), file=sys.stderr)
         return 130
     return 0

@@ -11,7 +11,7 @@ from helpers import DAY, START, shop
 
 import recbole_debias
 from recbole_debias import InputError
-from recbole_debias.auditing.ids import match_ids
+from recbole_debias.data.reading.matching import match_ids
 
 
 def table(text, columns):

@@ -49,6 +49,8 @@ def test_odd_lists_of_items(clicks, caplog):
     with caplog.at_level(logging.WARNING):
         assert rows_of(clicks, blocked=pd.Series(["i3", "gone"])).is_allowed.sum() == 120
     assert "1 of the 2 ids in 'blocked' are not items of the data, such as 'gone'" in caplog.text
+    Path("floats.csv").write_text("item_id\n3.0\n")
+    assert rows_of(clicks.assign(item_id=clicks["item_id"].str[1:]), blocked="floats.csv").blocked == ["3"]
     Path("bare.csv").write_text("i1\ni2\n")
     for limits, message in [
         ({"candidates": "none.csv"}, "No item of the data is left"),

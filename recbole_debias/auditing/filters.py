@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from recbole_debias.auditing.given_lists import GivenLists
-from recbole_debias.auditing.ids import match_ids
 from recbole_debias.auditing.past import Past
 from recbole_debias.data.catalogue import read_item_ids
+from recbole_debias.data.reading.matching import match_ids
 from recbole_debias.errors import InputError
 from recbole_debias.settings.schema import Settings
 

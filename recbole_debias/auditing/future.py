@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from recbole_debias.auditing.ids import match_ids
 from recbole_debias.auditing.past import Past
 from recbole_debias.data.feedback import ratings
 from recbole_debias.data.feedback.standing import codes, settle
 from recbole_debias.data.reading.interactions import Interactions, read_interactions
+from recbole_debias.data.reading.matching import match_ids
 from recbole_debias.errors import InputError
 from recbole_debias.settings.schema import DataSettings
 

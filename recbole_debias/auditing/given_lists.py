@@ -12,9 +12,9 @@ import pyarrow
 import pyarrow.compute
 from scipy.sparse import csr_array
 
-from recbole_debias.auditing.ids import match_ids
 from recbole_debias.auditing.past import Past
 from recbole_debias.data.reading.lists import ListColumns, ListRows, read_list_rows
+from recbole_debias.data.reading.matching import match_ids
 from recbole_debias.errors import InputError
 from recbole_debias.settings.schema import DataSettings
 

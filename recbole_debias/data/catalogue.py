@@ -10,6 +10,7 @@ import pandas as pd
 
 from recbole_debias.data.reading import names, values
 from recbole_debias.data.reading.formats import open_table
+from recbole_debias.data.reading.matching import match_ids
 from recbole_debias.data.reading.table import Layout, match
 from recbole_debias.data.reading.titles import read_item_file
 from recbole_debias.data.rows import Rows
@@ -41,23 +42,25 @@ def read_item_ids(given: str | Path | pd.DataFrame | Iterable[object], settings:
 def limited(rows: Rows, settings: Settings, limits: Collection[str] = LIMITS) -> Rows:
     """The rows with the settings' `candidates` and `blocked`, or with those of the two that `limits` names.
 
-    The ids are kept as they were given, since newer data may know an item that these rows do not.
+    Unknown ids are kept too, since newer data may know an item that these rows do not.
     """
     lists: dict[str, Any] = {name: getattr(settings, name) for name in LIMITS if name in limits}
     for name, given in lists.items():
         if given is not None:
-            lists[name] = sorted(read_item_ids(given, settings))
-            _say_what_is_unknown(name, lists[name], rows)
+            lists[name] = _as_the_data_spells_them(name, read_item_ids(given, settings), rows)
     rows = replace(rows, **lists)
     if not rows.is_allowed[1:].any():
         raise InputError("No item of the data is left to rank: each is blocked, or is not among the candidates.")
     return rows
 
 
-def _say_what_is_unknown(name: str, ids: list[str], rows: Rows) -> None:
-    if unknown := sorted(set(ids).difference(rows.item_ids[1:])):
+def _as_the_data_spells_them(name: str, ids: list[str], rows: Rows) -> list[str]:
+    numbers = match_ids(pd.Index(ids, dtype=object), pd.Index(rows.item_ids[1:])).numbers
+    unknown = [one for one, number in zip(ids, numbers, strict=True) if not number]
+    if unknown:
         message = "%s of the %s ids in '%s' are not items of the data, such as '%s'."
         logger.warning(message, f"{len(unknown):,}", f"{len(ids):,}", name, unknown[0])
+    return sorted([*(rows.item_ids[number] for number in numbers if number), *unknown])
 
 
 def described(rows: Rows, settings: DataSettings, titles: pd.Series | None = None) -> Rows:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 LOSES_A_NODE = """
-import os, sys
+import os, shutil, sys
 from recbole_debias.experiment.ray_runtime import loopback_only, private_home
 
 os.environ["RAY_USAGE_STATS_REPORT_URL"] = "http://127.0.0.1:9"
@@ -25,15 +25,39 @@ with loopback_only(), private_home():
 
         def save_then_kill(self):
             save(self)
-            if self.state["entries"] and doomed:
+            if self.state["entries"] and doomed and len(os.listdir("nodes")) == 2:
                 cluster.remove_node(doomed.pop(), allow_graceful=False)
 
         StudyFolder.save = save_then_kill
+        # The nodes are running already, so neither has this folder on its path.
+        sys.path.insert(0, os.path.abspath("only-here"))
+        from outside import Mine
+
+        shutil.rmtree("only-here")
         settings = {"ray_address": cluster.address, "output": "t", "epochs": 8, "stopping_step": 8, "use_gpu": False}
-        recbole_debias.tune("Vanilla", sys.argv[1], search="random", trials=5, asha=False, **settings)
+        recbole_debias.tune(Mine, sys.argv[1], search="random", trials=5, asha=False, **settings)
         assert not doomed
     finally:
         cluster.shutdown()
+"""
+
+OUTSIDE_MODEL = """
+import os, ray, time, torch
+from recbole_debias import EmbeddingModel
+
+NODES = os.path.abspath("nodes")  # It is worked out in the program, and travels with the class.
+
+
+class Mine(EmbeddingModel):
+    def setup(self):
+        if ray.is_initialized() and ray.get_runtime_context().get_actor_id():  # In a trial.
+            open(os.path.join(NODES, ray.get_runtime_context().get_node_id()), "w").close()
+            deadline = time.monotonic() + 120  # Or one node could take all trials while the other starts.
+            while len(os.listdir(NODES)) < 2 and time.monotonic() < deadline:
+                time.sleep(0.1)
+
+    def losses(self, batch):
+        return torch.nn.functional.softplus(-batch.margins()).mean()
 """
 
 
@@ -86,9 +110,13 @@ def test_a_private_ray_keeps_to_its_share_of_the_machine_and_leaves_the_home_and
         assert os.listdir(scratch) == os.listdir("home") == []
 
 
-def test_a_search_outlives_a_node(clicks_file):
+def test_a_search_sends_an_outside_model_to_each_node_and_outlives_one(clicks_file):
+    Path("nodes").mkdir()
+    Path("only-here").mkdir()
+    Path("only-here/outside.py").write_text(OUTSIDE_MODEL)
     done = subprocess.run(
         [sys.executable, "-c", LOSES_A_NODE, clicks_file], capture_output=True, text=True, timeout=400
     )
     assert done.returncode == 0, done.stderr
     assert list(pd.read_csv("t/summary.csv")["status"]) == ["finished"] * 5
+    assert len(os.listdir("nodes")) == 2

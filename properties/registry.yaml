@@ -1,5 +1,7 @@
 # What we ship, each with its reference. An installed package lists its own in the same way, as entry points.
 model:
+  AdvInfoNCE: recbole_debias.model.methods.advinfonce:AdvInfoNCE
+  BCLoss: recbole_debias.model.methods.bcloss:BCLoss
   CD2AN: recbole_debias.model.methods.cd2an:CD2AN
   CausE: recbole_debias.model.methods.cause:CausE
   DCRec: recbole_debias.model.methods.dcrec:DCRec
@@ -11,11 +13,13 @@ model:
   MF: recbole_debias.model.methods.mf:MF
   MF_IPS: recbole_debias.model.methods.mf_ips:MF_IPS
   MultBiW: recbole_debias.model.methods.multbiw:MultBiW
+  PAAC: recbole_debias.model.methods.paac:PAAC
   PDA: recbole_debias.model.methods.pda:PDA
   PopEASE: recbole_debias.model.methods.popease:PopEASE
   PopNeg: recbole_debias.model.methods.popneg:PopNeg
   REL_MF: recbole_debias.model.methods.rel_mf:REL_MF
   Vanilla: recbole_debias.model.methods.vanilla:Vanilla
+  XSimGCL: recbole_debias.model.methods.xsimgcl:XSimGCL
 
 backbone:
   MF: recbole_debias.model.backbones.mf:MF

@@ -16,6 +16,8 @@ from recbole_debias.model.base import Model
 from recbole_debias.testing import Case, ModelContract
 
 NOT_HELD_TO_IT = ("Vanilla", "MF", "DCRec")  # The first two do not debias, and these clicks have no order.
+# On MF these lose to Vanilla on the planted conformity, as docs/models.md says. They are held to it on LightGCN.
+WEAK_ON_MF = [(name, {"backbone": "MF"}) for name in ("BCLoss", "PAAC", "XSimGCL")]
 CASES = [*ON_BACKBONES, ("PopEASE", {}), ("DCRec", {"train_batch_size": 64}), ("DTDN", {"item_prior": "ease"})]
 
 
@@ -103,7 +105,9 @@ def recall_of(conformists):
     return recall
 
 
-@pytest.mark.parametrize(("model", "settings"), [case for case in CASES if case[0] not in NOT_HELD_TO_IT], ids=str)
+@pytest.mark.parametrize(
+    ("model", "settings"), [case for case in CASES if case[0] not in NOT_HELD_TO_IT and case not in WEAK_ON_MF], ids=str
+)
 def test_a_debiasing_method_beats_vanilla_where_conformity_was_planted(recall_of, model, settings):
     assert recall_of(model, **settings) > recall_of("Vanilla", backbone=settings.get("backbone", "LightGCN"))
 

@@ -1,6 +1,7 @@
 # Every general method on both backbones, with three seeds for DTDN, DICE and the controls: docs/results.md's table.
 settings: {dataset: ml-10m, dial: false, item_prior: none}
-models: [Vanilla, IPS-CN, CausE, CD2AN, DENS, MACR, MultBiW, PDA, REL_MF, MF, MF_IPS, PopEASE]
+models: [Vanilla, IPS-CN, CausE, CD2AN, DENS, MACR, MultBiW, PDA, REL_MF, MF, MF_IPS, PopEASE,
+  XSimGCL, PAAC, BCLoss, AdvInfoNCE]
 runs:
   DTDN: {model: DTDN, seeds: &three [2020, 2021, 2022]}
   DTDN with the item prior: {model: DTDN, backbone: LightGCN, item_prior: ease}

@@ -98,7 +98,7 @@ def point_of(dimensions: Space, drawn: Mapping[str, Any]) -> dict[str, Any]:
 
 def draw_of(dimensions: Space, point: Mapping[str, Any]) -> Draw | None:
     """The draw that stands for a point, or `None` if the point lies outside the space."""
-    drawn = {}
+    drawn: Draw = {}
     for name, (kind, values) in dimensions.items():
         value = point[name]
         if kind == "choice":

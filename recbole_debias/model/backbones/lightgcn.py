@@ -5,7 +5,7 @@ The paper has a = 0.5, keeps a step's own rows in the graph, and counts a user's
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from recbole_debias.kernels.dropout import dropout
 from recbole_debias.kernels.graph import Graph, Propagation, propagate, propagate_torch
 from recbole_debias.model.backbones.base import Backbone
 
+_Perturb = Callable[[Tensor, float], Tensor]  # Takes a layer, and the factor that it is kept at.
 _LONE_ROWS_BORNE = 0.04  # The usual weight decay serves up to this share of rows that are their item's only one.
 
 
@@ -24,6 +25,7 @@ class LightGCN(Backbone):
 
     recipe = "LightGCN"
     uses_graphs = True
+    first_layer = 0  # Of those in the mean. Layer 0 is the table.
 
     def setup(self, train: csr_array, graphs: Sequence[np.ndarray]) -> None:
         settings = self.settings
@@ -40,28 +42,55 @@ class LightGCN(Backbone):
         shares = np.repeat([settings.user_share, 1], np.multiply(train.shape, self.n_graphs)) / (settings.n_layers + 1)
         self.shares = torch.from_numpy(shares).float().to(self.device)
 
+    def leave_out_table(self) -> None:
+        """From now on, a node's vector is the mean of layers 1 to L, if there are any."""
+        if self.settings.n_layers:
+            self.first_layer = 1
+            self.shares *= (self.settings.n_layers + 1) / self.settings.n_layers
+
     def encode(self, nodes: Tensor | None, predicted: Tensor | None) -> Tensor:
         if self.training and self.settings.layer_dropout:
             return self._of_nodes(functools.reduce(torch.add, self._each_layer(predicted)), nodes)
-        sum_of_powers = self._adjacency(predicted)._replace(
-            depth=self.settings.n_layers, layer_weight=1.0, input_scales=self.r * self.shares
-        )
-        vectors = self._propagate(self.table.view(len(self.r), -1), self._vertices(nodes), sum_of_powers)
+        adjacency = self._adjacency(predicted)
+        first, with_shares = self.table.view(len(self.r), -1), adjacency._replace(input_scales=self.r * self.shares)
+        if self.first_layer:
+            first, with_shares = self._propagate(first, self.graph.nodes, with_shares), adjacency
+        sum_of_powers = with_shares._replace(depth=self.settings.n_layers - self.first_layer, layer_weight=1.0)
+        vectors = self._propagate(first, self._vertices(nodes), sum_of_powers)
         return vectors.view(-1, self.table.shape[1])
 
     def layers(self, nodes: Tensor, predicted: Tensor | None = None) -> Tensor:
-        layers = torch.stack([self._of_nodes(layer, nodes) for layer in self._each_layer(predicted)])
+        return self.noisy_layers(nodes, predicted, None)
+
+    def noisy_layers(self, nodes: Tensor, predicted: Tensor | None, perturb: _Perturb | None) -> Tensor:
+        """`layers`, with each propagated layer perturbed before the next is made from it."""
+        layers = torch.stack([self._of_nodes(layer, nodes) for layer in self._each_layer(predicted, perturb)])
         scale = len(layers) * (self._scales_to_length(layers.sum(0)) if self._length else 1)
         return (layers * scale).unflatten(2, (self.causes, self.size))
 
-    def _each_layer(self, predicted: Tensor | None) -> list[Tensor]:
+    def views(self, nodes: Tensor, predicted: Tensor | None, perturbs: Sequence[_Perturb]) -> Tensor:
+        """The plain vectors, and then the mean of `noisy_layers` for each perturbation: `[nodes, 1 + views, width]`.
+
+        Noise is only added and propagation is linear, so all views have the plain pass's gradient, which is taken once.
+        """
+        plain = self.encode(nodes, predicted)
+        views = [plain]
+        for perturb in perturbs:
+            with torch.no_grad():
+                noisy = self._of_nodes(functools.reduce(torch.add, self._each_layer(predicted, perturb)), nodes)
+            views.append(plain + (noisy - plain.detach()))
+        return torch.stack([view * self._scales_to_length(view) if self._length else view for view in views], 1)
+
+    def _each_layer(self, predicted: Tensor | None, perturb: _Perturb | None = None) -> list[Tensor]:
         """The vectors of all vertices on each layer, scaled so that their sum is the mean over layers."""
         adjacency = self._adjacency(predicted)
         layers = [self.table.view(len(self.r), -1) * self.shares[:, None]]
         for _ in range(self.settings.n_layers):
             layer = self._propagate(layers[-1], self.graph.nodes, adjacency)
+            if perturb:
+                layer = perturb(layer, 1 / (self.settings.n_layers + 1 - self.first_layer))
             layers.append(dropout(layer, self.settings.layer_dropout, self.training))
-        return layers
+        return layers[self.first_layer :]
 
     def _adjacency(self, predicted: Tensor | None) -> Propagation:
         """A row that is in the graph while it is predicted is easy, and teaches little about new rows."""

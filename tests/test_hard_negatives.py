@@ -4,18 +4,19 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import CPU, EMBEDDING, build, trained
+from helpers import CPU, EMBEDDING, build, rows_of, trained
 from recbole.data.interaction import Interaction
 from scipy.sparse import csr_array
 
 from recbole_debias.model.batch import Batch
-from recbole_debias.model.parts.hard_negatives import HardNegatives, usual_hardness
+from recbole_debias.model.parts.hard_negatives import HardNegatives
+from recbole_debias.model.parts.hardness import usual_hardness
 
 
-def towns(users=1500, items=4000, each=12):
+def towns(users=4000, items=6000, each=8):
     """A sparse catalogue: items lie on a ring, and each user likes some near a home of their own."""
     rng = np.random.default_rng(0)
-    item = (rng.integers(items, size=(users, 1)) + rng.normal(0, 8, (users, each)).round().astype(int)) % items
+    item = (rng.integers(items, size=(users, 1)) + rng.normal(0, 2, (users, each)).round().astype(int)) % items
     return pd.DataFrame({"user_id": np.repeat(np.arange(users), each), "item_id": item.ravel()})
 
 
@@ -31,18 +32,11 @@ def test_each_row_keeps_the_hardest_shared_draw_that_its_user_has_not_liked():
     assert harder.items.tolist() == (harder.item_ids + 2).tolist()
 
 
-@pytest.mark.parametrize(("items", "hardness"), [(240, 1), (2400, 10), (24_000, 32)])
-def test_hardness_grows_with_the_catalogue(items, hardness):
-    """Each user has ten likes, and all items are as popular as each other."""
-    entries = np.arange(48_000 + 1)
-    train = csr_array((np.ones(48_000), (entries[:-1] // 10, entries[:-1] % items)))
-    assert usual_hardness(train) == pytest.approx(hardness, abs=1)
-
-
-def test_dense_data_and_dynamic_sampling_keep_their_own_negatives(clicks):
-    assert build("DTDN", clicks)[0].model.hard_negatives is None
-    dynamic = {"dynamic": True, "candidate_num": 2}
-    assert build("Vanilla", towns(), train_neg_sample_args=dynamic)[0].model.hard_negatives is None
+def test_only_narrow_taste_asks_for_hardness(clicks):
+    """In the second table the same users and items are dealt into two broad tastes, so no draw is clearly wrong."""
+    narrow = towns()
+    broad = narrow.assign(item_id=np.random.default_rng(1).integers(3000, size=len(narrow)) * 2 + narrow["user_id"] % 2)
+    assert [usual_hardness(rows_of(data).train) for data in (narrow, broad, clicks)] == [32, 1, 1]
 
 
 @pytest.mark.parametrize("model", EMBEDDING)
@@ -57,3 +51,5 @@ def test_on_a_sparse_catalogue_the_default_loss_is_that_of_harder_negatives():
         return trainer.model.calculate_loss(next(iter(train))).item()
 
     assert first_loss() > 1.5 * first_loss(hardness=1)
+    dynamic = {"train_neg_sample_args": {"dynamic": True, "candidate_num": 2}}
+    assert first_loss(**dynamic) == first_loss(**dynamic, hardness=1), "dynamic sampling is left as it is"

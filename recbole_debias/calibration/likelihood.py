@@ -95,11 +95,12 @@ class Picks:
             terms[perverse] = 0
             weights, likelihood = _most_likely(terms, self.picked, is_real)
         _, alone = _most_likely(terms[[_SCORE]], self.picked, is_real)
+        usual_weight = float(self.picked.square().sum() / self.picked.sum())  # Of a like; a test wants it to be 1.
         weights[_SCORE].clamp_(min=_LEAST_WEIGHT)
         score, *others = (weights / deviation).tolist()
         discount, distrust, approval, trend = (weight / score for weight in others)
         setting = Setting(floor, discount, distrust, approval, trend, half_life)
-        return Fit(setting, unit=1 / score, likelihood=likelihood, evidence=likelihood - alone)
+        return Fit(setting, unit=1 / score, likelihood=likelihood, evidence=(likelihood - alone) / usual_weight)
 
 
 def _most_likely(terms: Tensor, picked: Tensor, is_real: Tensor) -> tuple[Tensor, float]:

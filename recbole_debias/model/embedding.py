@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -20,7 +21,8 @@ from recbole_debias.model.backbones.base import Backbone, BackboneSettings, Look
 from recbole_debias.model.base import GeneralModel
 from recbole_debias.model.batch import Batch
 from recbole_debias.model.parts.ease import EaseSettings, ItemLinks
-from recbole_debias.model.parts.hard_negatives import HardNegatives, usual_hardness
+from recbole_debias.model.parts.hard_negatives import HardNegatives
+from recbole_debias.model.parts.hardness import usual_hardness
 from recbole_debias.model.parts.losses import at
 from recbole_debias.model.parts.score_parts import interest_and_conformity
 from recbole_debias.model.ranker import Choices, Judge, ScoreParts
@@ -41,7 +43,7 @@ class EmbeddingSettings(BackboneSettings, EaseSettings, RecipeSettings):
     )
     prior_weight: Candidates = Field(description="That k: candidates.")
     hardness: Literal["auto"] | Annotated[Count, Field(le=512)] = Field(
-        description="Each negative is the highest scored of so many of its batch's draws; `auto` is 1 on dense data."
+        description="Each negative is the hardest of so many of its batch's draws; `auto` is 1 unless taste is narrow."
     )
 
 
@@ -71,10 +73,10 @@ class EmbeddingModel(GeneralModel):
         super()._setup_base()
         settings = self.settings
         self.prior = ItemLinks(settings, self.rows, self.device) if settings.item_prior != "none" else None
-        self.hard_negatives = self._hard_negatives()
         backbone_class = registry.backbones.get(settings.backbone)
         self.backbone: Backbone = backbone_class(settings, self.rows.train, self.causes, self.graphs(), self.device)
 
+    @cached_property
     def _hard_negatives(self) -> HardNegatives | None:
         sampling, hardness = self.settings.train_neg_sample_args, self.settings.hardness
         if sampling is None:
@@ -163,7 +165,7 @@ class EmbeddingModel(GeneralModel):
 
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
         batch = self.batch(interaction, self.item_ids(interaction))
-        losses = self.losses(self.hard_negatives.harden(batch) if self.hard_negatives else batch)
+        losses = self.losses(self._hard_negatives.harden(batch) if self._hard_negatives else batch)
         return losses if isinstance(losses, dict) else {"loss": losses}
 
     @torch.no_grad()

@@ -10,28 +10,12 @@ from dataclasses import replace
 import numpy as np
 import torch
 from scipy.sparse import csr_array
-from scipy.special import entr
 from torch import Tensor
 
 from recbole_debias.kernels.products import all_products
 from recbole_debias.model.batch import Batch
 
 _ROWS_A_GROUP = 512  # They share their draws. With more, fewer items are anyone's negative in a step.
-# Where a user likes one in so many of the items that matter, plain draws are hard enough.
-_ITEMS_A_LIKE = 24
-_LEAST_HARDNESS, _MOST_HARDNESS = 4, 32  # Less is not worth its time; with more, the hardest are the likes to come.
-
-
-def usual_hardness(train: csr_array) -> int:
-    """The hardness that suits the users × items matrix of likes: it grows with the share that no user comes near."""
-    counts = np.bincount(train.indices)
-    counts = counts[counts > 1]  # An item with one row is close to nobody else.
-    if not len(counts):
-        return 1
-    items_that_matter = np.exp(entr(counts / counts.sum()).sum())
-    likes_a_user = train.nnz / np.count_nonzero(np.diff(train.indptr))
-    hardness = int(items_that_matter / likes_a_user / _ITEMS_A_LIKE)
-    return 1 if hardness < _LEAST_HARDNESS else min(hardness, _MOST_HARDNESS)
 
 
 class HardNegatives:

@@ -55,6 +55,12 @@ def clicks_file(clicks, tmp_path_factory):
 
 
 @pytest.fixture
+def no_figures(monkeypatch):
+    """Drawing is slow, so each figure's file holds one word instead."""
+    monkeypatch.setattr("recbole_debias.reporting.figures.saved", lambda draw, **options: b"figure")
+
+
+@pytest.fixture
 def command(capfd):
     """Runs the command in this process, and returns its status, standard output and standard error."""
     from recbole_debias.cli import main

@@ -72,8 +72,7 @@ def test_a_verbs_docstring_explains_each_parameter(name):
     assert explained == list(inspect.signature(VERBS[name]).parameters)
 
 
-def test_the_examples_run_in_the_order_of_the_page(clicks, monkeypatch):
-    monkeypatch.setattr("recbole_debias.reporting.figures.png", lambda draw, findings: b"figure")
+def test_the_examples_run_in_the_order_of_the_page(clicks, no_figures):
     clicks.to_csv("ratings.csv", index=False)
     runner, examples = doctest.DocTestRunner(), 0
     with recbole_debias.ray_session(cpus=2):

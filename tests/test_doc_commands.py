@@ -21,8 +21,7 @@ def ray_on_loopback():
 
 
 @pytest.fixture(autouse=True)
-def stand_ins(empty_working_folder, monkeypatch, clicks):
-    monkeypatch.setattr("recbole_debias.reporting.figures.png", lambda draw, findings: b"figure")
+def stand_ins(empty_working_folder, no_figures, clicks):
     clicks.assign(rating=5).to_csv("ratings.csv", index=False)
     clicks[["item_id"]].assign(title="A film").to_csv("movies.csv", index=False)
     clicks[:5].assign(user_id="new").to_csv("today.csv", index=False)

@@ -42,11 +42,6 @@ def ray_on_loopback():
         yield
 
 
-@pytest.fixture
-def no_figures(monkeypatch):
-    monkeypatch.setattr("recbole_debias.reporting.figures.png", lambda draw, findings: b"figure")
-
-
 def test_ray_listens_on_loopback_only():
     import psutil
 

@@ -24,9 +24,7 @@ def folder(clicks, tmp_path_factory):
     return recbole_debias.run("Vanilla", clicks, output=tmp_path_factory.mktemp("run"), epochs=1, **QUICK)["output"]
 
 
-@pytest.fixture(autouse=True)
-def no_figures(monkeypatch):
-    monkeypatch.setattr("recbole_debias.reporting.figures.png", lambda draw, findings: b"figure")
+pytestmark = pytest.mark.usefixtures("no_figures")
 
 
 @pytest.fixture

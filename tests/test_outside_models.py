@@ -312,6 +312,7 @@ def test_a_class_that_cannot_travel_is_named():
         Parcel.pack()
 
 
+@pytest.mark.usefixtures("no_figures")
 class TestOnRay:
     """The workers start before the user's files exist, and in another folder, so they cannot import them."""
 
@@ -320,10 +321,6 @@ class TestOnRay:
     def ray_on_loopback(cls):
         with recbole_debias.ray_session(cpus=1):
             yield
-
-    @pytest.fixture(autouse=True)
-    def no_figures(self, monkeypatch):
-        monkeypatch.setattr("recbole_debias.reporting.figures.png", lambda draw, findings: b"figure")
 
     def test_the_manuals_commands(self, command, forget_outsiders):
         for line in re.findall(r"^recbole-debias (.*)", PAGE, re.MULTILINE):

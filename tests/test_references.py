@@ -38,11 +38,10 @@ def test_references_agree_with_their_definitions(untrained):
     assert untrained["references"]["EASE"].keys() == untrained["test_result"].keys()
 
 
-def test_a_loss_to_a_reference_is_said_first_in_the_run_and_in_its_report(untrained, monkeypatch):
+def test_a_loss_to_a_reference_is_said_first_in_the_run_and_in_its_report(untrained, no_figures):
     first, *_, last = [line for line in untrained["conclusion"] if "no history" not in line]
     assert first.startswith("Vanilla loses to a simple reference") and "noise" not in first
     assert "the real future: the model had seen only" in last
-    monkeypatch.setattr("recbole_debias.reporting.figures.png", lambda draw, findings: b"figure")
     assert first in recbole_debias.report(untrained["output"], "page").read_text()
     assert "recent bestsellers" in Path("page/tables/references.csv").read_text()
 

@@ -152,8 +152,7 @@ def test_a_run_of_format_1_opens_whole():
     pd.testing.assert_frame_equal(run.recommend(top=2), expected, check_dtype=False, atol=1e-4)
 
 
-def test_every_model_and_both_kinds_of_study_of_format_1_open_whole(monkeypatch):
-    monkeypatch.setattr("recbole_debias.reporting.figures.png", lambda draw, findings: b"figure")
+def test_every_model_and_both_kinds_of_study_of_format_1_open_whole(no_figures):
     shutil.unpack_archive(ROOT / "tests" / "stored" / "format-1.tar.xz", filter="data")
     runs = [recbole_debias.load(path.parent, use_gpu=False) for path in Path().rglob("run.json")]
     assert len(runs) == 18

@@ -1,5 +1,6 @@
 """The report of several run folders, and its tables for a paper."""
 
+import io
 import os
 import re
 import shutil
@@ -14,6 +15,7 @@ import scipy.stats
 import recbole_debias
 from recbole_debias.reporting import figures
 from recbole_debias.reporting.latex import to_latex
+from recbole_debias.reporting.tables import as_csv
 
 QUICK = {"epochs": 1, "use_gpu": False, "refit": False, "references": False, "dial": False, "split_seed": 1}
 RUNS = {
@@ -133,3 +135,8 @@ def test_every_latex_table_fits_a_page(runs):
     odd = pd.DataFrame({"name": names, "x" * 60: names, "±": names})
     assert overfull_boxes(*(path.read_text() for path in Path().glob("*/tables/*.tex")), to_latex(odd)) == []
     assert overfull_boxes(r"\mbox{" + "W" * 70 + "}")
+
+
+def test_a_name_with_a_comma_stays_one_column_of_a_csv_file():
+    table = pd.DataFrame({"method": ["a"], "against PopEASE, run-1": ["+5.0%"]})
+    pd.testing.assert_frame_equal(pd.read_csv(io.BytesIO(as_csv(table))), table)

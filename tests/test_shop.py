@@ -3,7 +3,9 @@
 import pickle
 import shutil
 import tracemalloc
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -17,6 +19,8 @@ import recbole_debias
 from recbole_debias import InputError
 from recbole_debias.data.queries import Histories
 from recbole_debias.data.rows import Part
+from recbole_debias.ranking.dial import Setting
+from recbole_debias.ranking.prices import ExposurePrices
 
 PRIOR = {"item_prior": "ease", "ease_reg": 50, "ease_discount": 0.2, "prior_weight": 1}
 ITEMS = [f"i{number}" for number in range(400)]
@@ -265,3 +269,47 @@ def test_the_cost_of_the_prior_is_measured_once(folder, monkeypatch, caplog):
     monkeypatch.delattr("recbole_debias.serving.vectors.rank")
     run.vectors()
     assert caplog.text.count("The vectors leave out the item prior") == 2
+
+
+@pytest.mark.parametrize("written", ["{}", "{}.0", "{:04}"])
+def test_a_request_finds_an_id_that_another_tool_has_respelled(clicks, written):
+    def spelled(number):
+        return written.format(number)
+
+    numbered = clicks.assign(**{name: clicks[name].str[1:].astype(int).map(spelled) for name in ("user_id", "item_id")})
+    run = recbole_debias.load(recbole_debias.run("PopEASE", numbered, dial=False, **QUICK)["output"])
+    first, *others = run.recommend(spelled(7), 4)["item_id"]
+    for item in (float(first), int(float(first))):
+        assert run.recommend(spelled(7), 3, blocked=[item])["item_id"].tolist() == others
+        assert run.recommend(spelled(7), candidates=[item])["item_id"].tolist() == [first]
+        assert_frame_equal(run.similar(item), run.similar(first))
+        assert_frame_equal(*(run.recommend(history={"new": [one]}) for one in (item, first)))
+    sources = [run.recommend(user, 1)["source"].item() for user in (7, 7.0)]
+    assert sources == ["fallback" if written == "{:04}" else "model"] * 2
+    if written != "{:04}":
+        assert run.recommend([7.0], 1, history={7: [first]})["source"].item() == "history"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"users": pd.DataFrame({"user_id": ["u1"]})}, "Give one column"),
+        ({"history": ["i1", "i2"]}, "'history' takes a mapping"),
+        ({"exclude": False}, "Bad value 'False' for 'exclude'"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind(run, arguments, message):
+    with pytest.raises(InputError, match=message):
+        run.recommend(**arguments)
+
+
+def test_a_price_counts_many_slots_among_the_items_that_may_be_listed(run):
+    """Four lists hold the same two of five candidates. That is 1.6 slots for each, so 16 are many."""
+    rows = replace(run.rows.all_for_training(), candidates=run.rows.item_ids[1:6])
+    pool = SimpleNamespace(deepen=lambda offsets: None, best=lambda offsets: np.tile([1, 2], (4, 1)))
+    assert ExposurePrices(pool, Setting(), rows).many_slots == 16
+
+
+def test_the_report_of_a_limited_run_says_so(clicks, no_figures):
+    folder = recbole_debias.run("PopEASE", clicks, dial=False, candidates=ITEMS[:50], **QUICK)["output"]
+    assert "let only 50 of the 120 items be recommended" in recbole_debias.report(folder).read_text("utf-8")

@@ -122,6 +122,11 @@ def _caption(findings: Findings) -> str:
         f"{len(best.lists.users):,} lists of {findings.k} for the users of the test.",
         f"The held-out likes are {held_out}; the model never saw them.",
     ]
+    if (allowed := np.count_nonzero(rows.is_allowed[1:])) < rows.shape[1] - 1:
+        sentences.append(
+            f"A stock or block list let only {allowed:,} of the {rows.shape[1] - 1:,} items be recommended, while the "
+            "shares are of all items."
+        )
     if len(best.results) > 1:
         sentences.append("All this is of the first seed, while the results below are means over seeds.")
     if args["mode"]["test"] != "full":

@@ -102,19 +102,14 @@ class ItemFilter:
 def _conditions(where: Where) -> dict[str, list[str]]:
     """The values that each column may have, from a mapping or from texts such as `genres=Comedy`."""
     if isinstance(where, Mapping):
-        return {str(column): _as_texts(values) for column, values in where.items()}
+        return {str(column): as_text(values) for column, values in where.items()}
     conditions = defaultdict(list)
-    for condition in _as_texts(where):
+    for condition in as_text(where):
         column, has_value, value = condition.partition("=")
         if not has_value:
             raise InputError(f"Bad value '{condition}' for 'where': write COLUMN=VALUE, such as genres=Comedy.")
         conditions[column.strip().lower()].append(value)
     return conditions
-
-
-def _as_texts(values: object) -> list[str]:
-    """One value of any type, such as `3.5` or `True`, or several."""
-    return as_text(values if isinstance(values, Iterable) else [values])
 
 
 def _as_key(value: str) -> str:

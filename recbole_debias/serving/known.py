@@ -9,7 +9,7 @@ from recbole_debias.data.queries import Histories
 from recbole_debias.data.rows import PARTS, Part, Rows
 from recbole_debias.errors import InputError, nearest
 from recbole_debias.serving.once import BuiltOnce
-from recbole_debias.serving.tables import Texts
+from recbole_debias.serving.tables import KnownIds, KnownItemIds, Texts
 
 Kinds = frozenset[str]  # Of a user's known items: some of the parts, and `disliked`.
 EVERYTHING: Kinds = frozenset([*PARTS, "disliked"])
@@ -20,8 +20,9 @@ def parse_exclude(exclude: Iterable[str] | str | None) -> Kinds:
     """The kinds of known item that lists leave out, from what the user wrote."""
     if exclude is None:
         return EVERYTHING
-    names = exclude.split(",") if isinstance(exclude, str) else exclude
-    chosen = frozenset(name.strip() for name in names)
+    is_listed = isinstance(exclude, Iterable) and not isinstance(exclude, str)
+    names = exclude if is_listed else str(exclude).split(",")
+    chosen = frozenset(str(name).strip() for name in names)
     options = [*PARTS, "disliked", "all", "none"]
     if unknown := chosen.difference(options):
         raise InputError(f"Bad value '{min(unknown)}' for 'exclude'. {nearest(min(unknown), options)}")
@@ -33,7 +34,7 @@ class Known:
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
-        self.users, self.items = Texts(rows.user_ids), Texts(rows.item_ids)
+        self.users, self.items = KnownIds(rows.user_ids), KnownItemIds(rows.item_ids)
         self.titles = Texts(rows.titles) if rows.titles else None
         self._matrices = BuiltOnce[csr_array]()
         self._histories = BuiltOnce[Histories]()

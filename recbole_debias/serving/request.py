@@ -49,9 +49,13 @@ class Request:
     events: Events
 
 
-def as_text(ids: Ids) -> list[str]:
-    """One id or several, as text."""
-    return [str(ids)] if isinstance(ids, str | int | np.integer) else [str(one) for one in ids]
+def as_text(values: object) -> list[str]:
+    """One id or value, or several, as text."""
+    if isinstance(values, pd.DataFrame):  # Going through one gives the names of its columns.
+        raise InputError(f"Give one column of the DataFrame, not all of {values.columns.tolist()}.")
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return [str(values)]
+    return [str(one) for one in values]
 
 
 def check_top(top: object) -> None:
@@ -66,8 +70,12 @@ def make_request(users: Ids | None, history: History | None, config: Config, kno
         usual_users, verdicts = known.rows.user_ids[1:] if users is None else [], {}
     elif isinstance(history, Mapping):
         usual_users, verdicts = history.keys(), _read_mapping(history)
-    else:
+    elif isinstance(history, pd.DataFrame | str | os.PathLike):
         usual_users, verdicts = _read_table(history, config, known.rows)
+    else:
+        raise InputError(
+            f"'history' takes a mapping from users to their items, a DataFrame or a file, not {type(history).__name__}."
+        )
     names = list(dict.fromkeys(as_text(usual_users if users is None else users)))
     if not names:
         raise InputError("No user was asked for.")
@@ -100,8 +108,19 @@ def _read_table(history: pd.DataFrame | str | os.PathLike[str], config: Config, 
     return pairs["user"].unique(), dict(zip(raw_pairs, telling["liked"], strict=True))
 
 
+def _places_of_users(names: list[str], verdicts: _Verdicts, known: Known) -> dict[str, int]:
+    """The place of each user who was asked for, also under the spelling that the history has for them."""
+    place_of = {name: place for place, name in enumerate(names)}
+    others = list({user for user, _ in verdicts} - place_of.keys())
+    by_number = {number: place for place, number in enumerate(known.users.numbers_of(names)) if number}
+    for user, number in zip(others, known.users.numbers_of(others), strict=True):
+        if number in by_number:
+            place_of[user] = by_number[number]
+    return place_of
+
+
 def _events_of(names: list[str], verdicts: _Verdicts, known: Known) -> Events:
-    place_of = {name: place for place, name in enumerate(names)} if verdicts else {}
+    place_of = _places_of_users(names, verdicts, known) if verdicts else {}
     pairs = [(user, item) for user, item in verdicts if user in place_of]
     places = np.array([place_of[user] for user, _ in pairs], np.int64)
     items = known.items.numbers_of(item for _, item in pairs)

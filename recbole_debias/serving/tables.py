@@ -8,21 +8,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from recbole_debias.data.reading.matching import bare_number, other_spelling, places_by_bare_number
+
 
 class Texts:
     """Numbered texts, such as ids or titles. Each form of them is made once, when it is first needed."""
 
     def __init__(self, texts: Sequence[str]) -> None:
         self.texts = texts
-
-    def numbers_of(self, ids: Iterable[str]) -> np.ndarray:
-        """0, which is padding, for an id that is not among the texts."""
-        number_of = self._numbers.get
-        return np.array([number_of(one, 0) for one in ids], np.int64)
-
-    @cached_property
-    def _numbers(self) -> dict[str, int]:
-        return {text: number for number, text in enumerate(self.texts)}
 
     @cached_property
     def for_pandas(self) -> np.ndarray:
@@ -31,6 +24,34 @@ class Texts:
     @cached_property
     def for_arrow(self) -> pa.Array:
         return pa.array(self.texts, pa.string())
+
+
+class KnownIds(Texts):
+    """The ids of a run's users or items, padding first."""
+
+    def numbers_of(self, ids: Iterable[str]) -> np.ndarray:
+        """0, which is padding, for an unknown id. One that is not known as typed may be in its other spelling."""
+        number_of = self._numbers.get
+        return np.array([number_of(one) or number_of(self._respelled(one), 0) for one in ids], np.int64)
+
+    def _respelled(self, one: str) -> str:
+        return other_spelling(one)
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {text: number for number, text in enumerate(self.texts)}
+
+
+class KnownItemIds(KnownIds):
+    """These also match without their leading zeros. Users do not, since a stranger would get another's list."""
+
+    def _respelled(self, one: str) -> str:
+        place = self._by_bare_number.get(bare_number(one) or "")
+        return self.texts[place] if place else other_spelling(one)
+
+    @cached_property
+    def _by_bare_number(self) -> dict[str, int]:
+        return places_by_bare_number(self.texts)
 
 
 class TextColumn(NamedTuple):

@@ -1,5 +1,7 @@
 """Tables written a block at a time, as CSV or Parquet."""
 
+import csv
+import io
 import itertools
 import json
 import logging
@@ -43,7 +45,9 @@ def write_delimited(file: BinaryIO, tables: Iterable[pa.Table], separator: str) 
     """Quotes only a block that needs them, so that plain ids can be read by plain tools."""
     for number, table in enumerate(tables):
         if not number:
-            file.write((separator.join(table.column_names) + "\n").encode())
+            header = io.StringIO()
+            csv.writer(header, delimiter=separator, lineterminator="\n").writerow(table.column_names)
+            file.write(header.getvalue().encode())
         texts = (pc.unique(cells) for cells in table.columns if _is_text(cells))
         quotes = any(pc.any(pc.match_substring_regex(cells, f'["\r\n{separator}]')).as_py() for cells in texts)
         options = pyarrow.csv.WriteOptions(
@@ -92,8 +96,13 @@ def _column_names(path: Path) -> list[str]:
     return re.split("[,\t]", head(path).partition("\n")[0])
 
 
+def are_columns_of_lists(names: Iterable[object]) -> bool:
+    """Whether a table begins as those of `recommend` and `rerank` do."""
+    return list(names)[:4] == ["user_id", "rank", "item_id", "score"]
+
+
 def is_lists_file(path: Path) -> bool:
-    return _column_names(path)[:4] == ["user_id", "rank", "item_id", "score"]
+    return are_columns_of_lists(_column_names(path))
 
 
 def is_similar_items_file(path: Path) -> bool:

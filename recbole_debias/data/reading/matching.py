@@ -1,11 +1,18 @@
 """Finding one file's ids among another's. Each may have passed through a tool that rewrites numbers."""
 
+import re
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+
+# In each, the first group is what is left of the id.
+_ESCAPED = re.compile(r"^'(\s*[=+\-@])")  # Our CSV files put an apostrophe before an id that a spreadsheet would run.
+_WHOLE_NUMBER = re.compile(r"^0*([0-9]+)(?:\.0+)?$")
 
 
 class Matches(NamedTuple):
@@ -21,9 +28,7 @@ def match_ids(ids: pd.Index, known: pd.Index) -> Matches:
     found = places >= 0
     if found.all() or known.empty:
         return Matches(places.astype(np.int32) + 1, 0)
-    # Our own CSV files put an apostrophe before an id that a spreadsheet would run.
-    unescaped = _replaced(ids, r"^'(\s*[=+\-@])")
-    _fill_in(places, unescaped, known)
+    _fill_in(places, _replaced(ids, _ESCAPED), known)
     bare = _bare(ids)
     # A file that has `007` right has kept its zeros, so its `7` is another id.
     if bare[found].equals(ids[found]):
@@ -31,13 +36,33 @@ def match_ids(ids: pd.Index, known: pd.Index) -> Matches:
     return Matches(places.astype(np.int32) + 1, int(np.count_nonzero(places >= 0) - found.sum()))
 
 
+def other_spelling(one: str) -> str:
+    """The id without our apostrophe, or else with or without the `.0` of a float. Its leading zeros stay."""
+    if _WHOLE_NUMBER.match(one):
+        return one.partition(".")[0] if "." in one else f"{one}.0"
+    return one[1:] if _ESCAPED.match(one) else one
+
+
+def bare_number(one: str) -> str | None:
+    """`7` for `007` and for `7.0`; `None` for an id that is no whole number."""
+    found = _WHOLE_NUMBER.match(one)
+    return found[1] if found else None
+
+
+def places_by_bare_number(known: Sequence[str]) -> dict[str, int]:
+    """For looking ids up one at a time. A number that two of the ids share is left out."""
+    numbers = [bare_number(one) for one in known]
+    uses = Counter(numbers)
+    return {number: place for place, number in enumerate(numbers) if number and uses[number] == 1}
+
+
 def _bare(ids: pd.Index) -> pd.Index:
-    return _replaced(ids, r"^0*([0-9]+)(?:\.0+)?$")
+    return _replaced(ids, _WHOLE_NUMBER)
 
 
-def _replaced(ids: pd.Index, pattern: str) -> pd.Index:
+def _replaced(ids: pd.Index, pattern: re.Pattern[str]) -> pd.Index:
     """The ids with each match of the pattern cut down to its first group."""
-    return pd.Index(pc.replace_substring_regex(pa.array(ids, pa.string()), pattern, r"\1").to_pandas())
+    return pd.Index(pc.replace_substring_regex(pa.array(ids, pa.string()), pattern.pattern, r"\1").to_pandas())
 
 
 def _fill_in(places: np.ndarray, spellings: pd.Index, known_spellings: pd.Index) -> None:

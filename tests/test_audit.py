@@ -229,3 +229,14 @@ def test_nothing_on_the_page_is_cut_off():
         assert not cut_off(page)
         page.set_viewport_size({"width": PHONE, "height": 800})
         assert not cut_off(page)
+
+
+def test_our_own_lists_are_utf_8_however_the_data_was_saved():
+    PAST.replace("c", "Größe").to_csv("past.csv", index=False, encoding="cp1252")
+    LISTS.replace("c", "Größe")[["user_id", "rank", "item_id"]].assign(score=0).to_csv("ours.csv", index=False)
+    assert audit("ours.csv", "past.csv", None, encoding="cp1252")["metrics"] == audit(future=None)["metrics"]
+
+
+def test_no_list_is_said_to_be_longer_than_it_is():
+    with pytest.raises(InputError, match="the longest list has 2 items"):
+        audit(top=3)

@@ -175,3 +175,13 @@ def test_the_manuals_commands_run(lists, command):
         frame.to_csv(f"{name}.csv", index=False)
     lines = re.findall(r"(?m)^recbole-debias (.*)", (ROOT / "docs" / "audit.md").read_text("utf-8"))
     assert [command(*line.split(), "--threads=1")[0] for line in lines] == [0] * 4
+
+
+def test_a_budget_buys_spread_even_where_matching_the_given_lists_took_a_high_price():
+    orders = shop(600, 150, 12_000)
+    past, future = orders[:-1500], orders[-1500:]
+    folder = recbole_debias.run("PopEASE", past, dial=False, references=False, use_gpu=False, threads=1)["output"]
+    even = recbole_debias.load(folder).recommend(top=60)
+    frugal, free = (rerank(even, future, past, top=20, accuracy_budget=budget).attrs for budget in (0, 0.3))
+    assert frugal["setting"]["price"] > 0
+    assert free["after"]["gini@20"] < frugal["after"]["gini@20"]

@@ -12,15 +12,15 @@ from recbole_debias.auditing import arguments, breakdowns
 from recbole_debias.auditing.arguments import Source
 from recbole_debias.auditing.findings import Findings, gather
 from recbole_debias.auditing.future import read_future
-from recbole_debias.auditing.given_lists import read_lists
+from recbole_debias.auditing.given_lists import is_ours, read_lists
 from recbole_debias.auditing.measuring import audited_metrics
 from recbole_debias.auditing.page import is_audit_page, write_audit_page
 from recbole_debias.auditing.past import read_past
 from recbole_debias.auditing.verdict import verdict
 from recbole_debias.config.config import Data, Files
 from recbole_debias.errors import InputError
-from recbole_debias.outputs import check_replaceable, expanded, head, json_with, recognises
-from recbole_debias.serving.writing import is_lists_file, write_table
+from recbole_debias.outputs import check_replaceable, expanded, head, json_with
+from recbole_debias.serving.writing import write_table
 from recbole_debias.storage import write_json
 from recbole_debias.terminal import logging_to_screen
 
@@ -64,8 +64,9 @@ def audit(
             check_replaceable(outputs, overwrite, [*sources.values(), dataset, later, config.typed.item_file])
 
         past = read_past(config)
+        # Beside another system's lists, `list_columns` is not about our own.
         given = {
-            name: read_lists(source, past, config.typed, None if len(sources) > 1 and _is_ours(source) else columns)
+            name: read_lists(source, past, config.typed, None if len(sources) > 1 and is_ours(source) else columns)
             for name, source in sources.items()
         }
         findings = gather(
@@ -97,13 +98,6 @@ def _by_name(lists: Several) -> dict[str, Path | pd.DataFrame]:
     if not named:
         raise InputError("audit needs at least one file of lists.")
     return named
-
-
-def _is_ours(source: Path | pd.DataFrame) -> bool:
-    """Beside another system's lists, `list_columns` is not about those that `recommend` or `rerank` made."""
-    if isinstance(source, pd.DataFrame):
-        return list(source.columns[:4]) == ["user_id", "rank", "item_id", "score"]
-    return recognises(is_lists_file, source)
 
 
 def _never_shown(findings: Findings) -> pa.Table:

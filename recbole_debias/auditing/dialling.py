@@ -22,6 +22,7 @@ from recbole_debias.ranking.shortlists import Shortlists
 _FIT_LISTS, _FIT_WIDTH = 2048, 500
 _HALF_LIVES = (1 / 100, 1 / 50, 1 / 25, 1 / 10, 1 / 3)  # As shares of the time that the past spans.
 _PRICES = [0.25 * 1.5**step for step in range(16)]  # For a top share. The last outweighs any gap between two scores.
+_MOST_UNITS_AT_THE_START = 4  # A curve's prices end near 15 units.
 _HALVINGS = 6
 _NOISE = 0.5  # It costs accuracy, so it is the last resort.
 _ROUNDS = range(4, 25)
@@ -88,7 +89,7 @@ def within_budget(candidates: Candidates, evidence: Evidence, budget: float) -> 
     scale, scores, fit = _most_likely(candidates, evidence)
     start, _ = _priced_down_to(candidates, _unpriced(candidates, scale, scores, fit.setting), candidates.top_share())
     start = start or _unpriced(candidates, scale, scores, Setting())
-    curve = _trace(candidates, evidence, start, fit._replace(setting=start.setting))
+    curve = _trace(candidates, evidence, start, _starting_at(start.setting, fit))
     setting = curve.within(budget).setting
     if setting == start.setting:
         return replace(start, curve=curve)
@@ -96,6 +97,11 @@ def within_budget(candidates: Candidates, evidence: Evidence, budget: float) -> 
     if setting.price:
         return replace(choice, offsets=candidates.prices(scores, setting).settle_afresh(setting.price))
     return choice
+
+
+def _starting_at(setting: Setting, fit: Fit) -> Fit:
+    """Very even lists take a high price to match. The unit grows with it, so that a budget has higher ones to buy."""
+    return fit._replace(setting=setting, unit=max(fit.unit, setting.price / _MOST_UNITS_AT_THE_START))
 
 
 def for_top_share(candidates: Candidates, evidence: Evidence | None, wanted: float) -> Choice:

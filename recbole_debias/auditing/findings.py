@@ -106,6 +106,8 @@ def gather(
     """Without a `top`, the files are compared at 20 items, or at the greatest length that all of them reach."""
     longest = [int(lists.lengths[lists.with_history].max()) for lists, _ in given.values()]
     top = top or min(_USUAL_TOP, *longest)
+    if top > max(longest):  # The references would be measured with more slots than the lists have.
+        raise InputError(f"Bad value {top} for 'top': the longest list has {max(longest):,} items.")
     lengths = config.typed.topk
     if lengths == config.defaults["topk"]:
         lengths = [k for k in lengths if k <= max(_USUAL_TOP, min(longest))]

@@ -16,6 +16,8 @@ from recbole_debias.auditing.past import Past
 from recbole_debias.data.reading.lists import ListColumns, ListRows, read_list_rows
 from recbole_debias.data.reading.matching import match_ids
 from recbole_debias.errors import InputError
+from recbole_debias.outputs import recognises
+from recbole_debias.serving.writing import are_columns_of_lists, is_lists_file
 from recbole_debias.settings.schema import DataSettings
 
 logger = logging.getLogger(__name__)
@@ -75,10 +77,19 @@ class Checks:
     notes: list[str]  # One for each count that calls for it. No user is named, as these go on the page.
 
 
+def is_ours(source: Path | pd.DataFrame) -> bool:
+    """Whether the lists have the form that `recommend` and `rerank` give them."""
+    if isinstance(source, pd.DataFrame):
+        return are_columns_of_lists(source.columns)
+    return recognises(is_lists_file, source)
+
+
 def read_lists(
     source: Path | pd.DataFrame, past: Past, settings: DataSettings, columns: ListColumns
 ) -> tuple[GivenLists, Checks]:
     """Only a row with no user or no item, and a repeat within a list, are left out."""
+    if is_ours(source):  # We write them in one way, however the data set was saved.
+        settings = settings.model_copy(update={"encoding": "utf-8", "quoted": True})
     read = read_list_rows(source, settings, columns)
     pyarrow.default_memory_pool().release_unused()
     logger.info("Read %s rows of lists from %s.", f"{len(read.user) + read.incomplete:,}", read.where)

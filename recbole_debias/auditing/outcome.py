@@ -99,4 +99,4 @@ def _how_it_was_chosen(candidates: Candidates, choice: Choice, evidence: Evidenc
     )
     if bought is start:
         return f"{sentence} bought no further spreading."
-    return f"{sentence} let it fall to {bought.score:.4f}."
+    return f"{sentence} bought more even lists, with {bought.score:.4f}."

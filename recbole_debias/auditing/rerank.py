@@ -67,13 +67,12 @@ def rerank(
         given, checks = read_lists(source, past, typed, columns)
         candidates = _candidates(filters.allowed(given, past, typed, exclude_known=exclude == "all"), past, config, top)
         halves = None if later is None else _halves(candidates, read_future(later, past, typed), config)
+        budget = None
         if top_share is not None:
-            budget, choice = None, dialling.for_top_share(candidates, halves.evidence if halves else None, top_share)
+            choice = dialling.for_top_share(candidates, halves.evidence if halves else None, top_share)
         elif halves:
-            budget, choice = (
-                typed.accuracy_budget,
-                dialling.within_budget(candidates, halves.evidence, typed.accuracy_budget),
-            )
+            budget = typed.accuracy_budget
+            choice = dialling.within_budget(candidates, halves.evidence, budget)
         else:
             raise _asking_for_an_aim(candidates, past)
 

@@ -121,7 +121,7 @@ def test_its_scores_are_the_earlier_runs_and_say_so(monday, tuesday, caplog):
     pd.testing.assert_frame_equal(*measured)
 
 
-def test_its_report_says_whose_scores_it_shows(tuesday):
+def test_its_report_says_whose_scores_it_shows(tuesday, no_figures):
     page = recbole_debias.report(tuesday, "report")
     assert "was not measured again" in Path(page).read_text("utf-8")
 
@@ -268,6 +268,46 @@ def test_old_rows_may_drop_out_even_past_the_dates_of_the_split():
         "added": 0,
         "removed": ORDERS["item_id"].nunique() - window["item_id"].nunique(),
     }
+
+
+@pytest.mark.parametrize("model", ["PopEASE", "DTDN"])
+@pytest.mark.parametrize("grows", [True, False])
+def test_item_links_keep_the_form_that_their_lambda_was_chosen_for(monkeypatch, model, grows):
+    fewer, more = walks(), pd.concat([walks(), walks()[:1].assign(item_id="one more")])
+    monkeypatch.setattr("recbole_debias.model.parts.item_links.MOST_DENSE_ITEMS", fewer["item_id"].nunique() + 1)
+    earlier, newer = (fewer, more) if grows else (more, fewer)
+    prior = {"item_prior": "ease", "prior_weight": 1} if model == "DTDN" else {}
+    recbole_debias.run(model, earlier, output="before", epochs=1, dial=False, ease_reg=50, **REFIT | prior)
+    recbole_debias.update("before", newer, "after", **HERE)
+    for folder in ("before", "after"):
+        assert ("other/links/matrix" in read_tensors(Path(folder, "refit.safetensors"))[0]) == grows
+
+
+def test_the_measured_weights_are_shared_and_not_copied(monday):
+    recbole_debias.update(monday, EARLIER_ORDERS, monday.with_name("again"), **HERE)
+    assert (monday / "measured.safetensors").samefile(monday.with_name("again") / "measured" / "measured.safetensors")
+
+
+def test_ids_that_were_exported_as_floats_are_the_same_ids():
+    numbers = walks().assign(user_id=lambda frame: frame["user_id"].str[1:].astype(int))
+    numbers.astype({"user_id": float}).to_csv("floats.csv", index=False)
+    recbole_debias.run("Vanilla", numbers, output="before", epochs=1, **REFIT)
+    result = recbole_debias.update("before", "floats.csv", "after", **HERE)
+    assert result["update"]["likes"] == {"added": 0, "removed": 0}
+    assert top_ten("after").rename(lambda user: user.removesuffix(".0")).to_dict() == top_ten("before").to_dict()
+
+
+def test_an_export_that_has_lost_its_ratings_or_a_stock_file_that_has_gone_is_refused():
+    ratings = planted().assign(rating=lambda frame: np.resize([5, 5, 1], len(frame)))
+    Path("sold-out.csv").write_text("item_id\ni0\n")
+    recbole_debias.run("PopEASE", ratings, output="before", dial=False, blocked="sold-out.csv", **REFIT)
+    with pytest.raises(InputError, match="Has it lost the ratings"):
+        recbole_debias.update("before", ratings.drop(columns="rating"), "after")
+    Path("sold-out.csv").unlink()
+    with pytest.raises(InputError, match="was given --blocked=sold-out.csv, which an update reads again"):
+        recbole_debias.update("before", ratings, "after")
+    recbole_debias.update("before", ratings, "after", blocked=None, **HERE)
+    assert "i0" in set(recbole_debias.load("after").recommend()["item_id"])
 
 
 def test_no_run_is_written_over(monday):

@@ -5,7 +5,9 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
+from recbole_debias.data.reading.matching import match_ids
 from recbole_debias.data.rows import Rows
 
 NEW = -1  # In place of the earlier number of an id that the earlier rows lack.
@@ -40,7 +42,7 @@ class IdChanges:
 
 @dataclass(frozen=True)
 class Changes:
-    """The difference between two sets of training likes. Ids are compared as the data writes them."""
+    """The difference between two sets of training likes."""
 
     users: IdChanges
     items: IdChanges
@@ -50,12 +52,10 @@ class Changes:
 
     @classmethod
     def between(cls, earlier: Rows, newer: Rows) -> Self:
-        user_numbers = pd.Index(earlier.user_ids).get_indexer(newer.user_ids)
-        item_numbers = pd.Index(earlier.item_ids).get_indexer(newer.item_ids)
+        user_numbers = _earlier_numbers(newer.user_ids, earlier.user_ids)
+        item_numbers = _earlier_numbers(newer.item_ids, earlier.item_ids)
         users, items = newer.train.nonzero()
-        is_kept = (user_numbers[users] != NEW) & (item_numbers[items] != NEW)
-        if is_kept.any():
-            is_kept[is_kept] = earlier.train[user_numbers[users[is_kept]], item_numbers[items[is_kept]]] > 0
+        is_kept = _are_among(earlier.train, user_numbers[users], item_numbers[items])
         kept_by_user = np.bincount(users[is_kept], minlength=newer.shape[0])
         kept_by_item = np.bincount(items[is_kept], minlength=newer.shape[1])
         kept = int(is_kept.sum())
@@ -73,9 +73,27 @@ class Changes:
         changed = self.added_likes + self.removed_likes
         return changed / (changed + self.kept_likes)
 
+    def count_now_liked(self, pairs: csr_array, newer: Rows) -> int:
+        """How many of these pairs, which are in the earlier numbering, are likes of the newer rows."""
+        users, items = newer.train.nonzero()
+        return int(_are_among(pairs, self.users.earlier_numbers[users], self.items.earlier_numbers[items]).sum())
+
     def as_plain(self) -> dict[str, dict[str, int]]:
         return {
             "likes": {"added": self.added_likes, "removed": self.removed_likes},
             "users": {"added": self.users.added, "removed": self.users.removed},
             "items": {"added": self.items.added, "removed": self.items.removed},
         }
+
+
+def _earlier_numbers(ids: list[str], earlier_ids: list[str]) -> np.ndarray:
+    """One empty cell is enough for pandas to export a night's ids as `17850.0`, so spellings are matched."""
+    return match_ids(pd.Index(ids), pd.Index(earlier_ids)).numbers.astype(np.int64) - 1  # No match gives `NEW`.
+
+
+def _are_among(pairs: csr_array, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """For each user and item, which may be `NEW`, is it an entry of `pairs`."""
+    are_among = (users != NEW) & (items != NEW)
+    if are_among.any():
+        are_among[are_among] = pairs[users[are_among], items[are_among]] > 0
+    return are_among

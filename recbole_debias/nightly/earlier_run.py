@@ -9,8 +9,10 @@ import numpy as np
 from recbole_debias.config import Config
 from recbole_debias.config.config import Data
 from recbole_debias.config.model_names import resolve_alias
+from recbole_debias.data.catalogue import LIMITS
 from recbole_debias.data.rows import Part, Rows
 from recbole_debias.errors import InputError
+from recbole_debias.outputs import expanded
 from recbole_debias.settings.schema import DataSettings
 from recbole_debias.splits.periods import ticks_a_second
 from recbole_debias.trainer.choosing import Chosen
@@ -22,7 +24,8 @@ _WHAT_IS_LEARNED = {
     *("threshold", "val_interval", "rm_dup_inter", "user_inter_num_interval", "item_inter_num_interval"),
     *("user_sample", "keep_intervened", "split_seed", "use_dislikes", "MAX_ITEM_LIST_LENGTH"),
 }
-_CHANGEABLE = LOCAL | (DataSettings.model_fields.keys() - _WHAT_IS_LEARNED) | {"candidates", "blocked"}
+_CHANGEABLE = LOCAL | (DataSettings.model_fields.keys() - _WHAT_IS_LEARNED) | set(LIMITS)
+_HAS_SPARSE_LINKS = "links/is_sparse"  # Among the other parameters of a model that has item links.
 
 
 class EarlierRun:
@@ -32,6 +35,7 @@ class EarlierRun:
         measured: The run that the scores and the choices are from.
         result: What that one's `result.json` holds.
         rows: Those that the model in service was trained on.
+        dislikes: Users × items, the pairs that were no likes in the end.
         snapshot: That model's state.
         chosen: What validation decided.
     """
@@ -42,10 +46,12 @@ class EarlierRun:
         self.folder.result()  # Refuses an unfinished run.
         self.measured = measured_folder(self.folder)
         self.result = self.measured.result()
+        stored = self.folder.rows()
+        self.dislikes = stored.matrix(~stored.liked_in_the_end)
         if self.record["refit"]:
-            self.rows, self.snapshot = self.folder.rows().all_for_training(), self.folder.snapshot("refit")
+            self.rows, self.snapshot = stored.all_for_training(), self.folder.snapshot("refit")
         else:
-            self.rows, self.snapshot = self.folder.rows().trained_on_for(Part.TEST), self.folder.snapshot("measured")
+            self.rows, self.snapshot = stored.trained_on_for(Part.TEST), self.folder.snapshot("measured")
         self.chosen = Chosen(self.result["best_epoch"] + 1, self.snapshot.choices, self.snapshot.curves)
 
     def about_next_update(self) -> dict[str, Any]:
@@ -69,7 +75,19 @@ class EarlierRun:
                     f"An update keeps the earlier run's '{key}', {stored.get(key)!r}: its scores and choices hold for "
                     "no other. Train a new run to change it."
                 )
+        for key in sorted({"item_file", *LIMITS} - given.keys()):
+            if isinstance(file := stored.get(key), str) and file and not expanded(file).exists():
+                raise InputError(
+                    f"{self.folder.path} was given --{key}={file}, which an update reads again, and there is no "
+                    f"{expanded(file).absolute()}. Name today's file with --{key}, or give --{key}=~ for none."
+                )
         return config
+
+    def keep_form_of_links(self, model: Any) -> None:
+        """λ was chosen for dense or for sparse item links, so a new model keeps that form whatever its catalogue."""
+        if _HAS_SPARSE_LINKS in model.other_parameter():
+            # Format 1 names no form, and is always dense.
+            model.load_other_parameter({_HAS_SPARSE_LINKS: self.snapshot.values.get(_HAS_SPARSE_LINKS, False)})
 
     def check_times(self, newer: Rows, dataset: str) -> None:
         """The dial's half-life is in the unit of the earlier data's times."""

@@ -27,6 +27,8 @@ from recbole_debias.trainer.updated_runs import MEASURED_RUN, is_update, measure
 logger = logging.getLogger(__name__)
 
 _LEAST_KEPT = 0.5  # Of the earlier likes. With fewer, the data is another, or only the latest rows.
+_MOST_TURNED = 0.5  # Of the earlier dislikes. If more are likes now, the data has lost what told them apart.
+_ENOUGH_DISLIKES = 20  # With fewer, a few users who changed their minds would look the same.
 
 
 def update(path: str | os.PathLike[str], dataset: Data, settings: Mapping[str, Any], overwrite: bool) -> dict[str, Any]:
@@ -44,6 +46,7 @@ def update(path: str | os.PathLike[str], dataset: Data, settings: Mapping[str, A
         earlier.check_times(rows, config.dataset)
         changes = Changes.between(earlier.rows, rows)
         _require_earlier_likes(changes, earlier, config)
+        _require_earlier_dislikes(changes, earlier, rows, config)
         with locked(folder.path):
             folder.begin(config, rows)
             with logging_to_file(folder.log_file, about_the_input):
@@ -81,6 +84,17 @@ def _require_earlier_likes(changes: Changes, earlier: EarlierRun, config: Config
         )
 
 
+def _require_earlier_dislikes(changes: Changes, earlier: EarlierRun, rows: Rows, config: Config) -> None:
+    """An export that has lost its ratings or its returns is read without an error, with every row as a like."""
+    dislikes, turned = earlier.dislikes.nnz, changes.count_now_liked(earlier.dislikes, rows)
+    if dislikes >= _ENOUGH_DISLIKES and turned > _MOST_TURNED * dislikes:
+        raise InputError(
+            f"{turned:,} of the {dislikes:,} pairs that were no likes for {earlier.folder.path} are likes in "
+            f"{config.dataset}. Has it lost the ratings, the returns or the kinds of event? Export it as before, or "
+            "train a new run."
+        )
+
+
 def _log_changes(changes: Changes, earlier: EarlierRun) -> None:
     logger.info("Compared with what %s has learned:", earlier.folder.path)
     for name, counts in changes.as_plain().items():
@@ -97,6 +111,7 @@ def _train(
         return []
 
     def warm_start(model: Any) -> WarmStart | None:
+        earlier.keep_form_of_links(model)
         try:
             axes = id_axes(learned_weights(model), config, rows)
             return WarmStart(model, axes, earlier.snapshot.tensors, changes, earlier.chosen.epochs)

@@ -6,6 +6,7 @@ import logging
 import os
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -57,6 +58,17 @@ def _digest(content: Mapping[str, Any]) -> str:
     """The same for any layout of the JSON and any order of its keys."""
     as_stored = json.loads(json.dumps(content))
     return hashlib.sha256(json.dumps(as_stored, sort_keys=True).encode()).hexdigest()
+
+
+def _share_or_copy(source: Path, target: Path) -> None:
+    """Tensor files are large and are never written in place, so on one file system two folders share them."""
+    if source.suffix == ".safetensors":
+        with suppress(OSError):
+            target.parent.mkdir(exist_ok=True)
+            target.hardlink_to(source.resolve())
+            return
+    with atomic(target) as scratch:
+        shutil.copyfile(source, scratch)
 
 
 is_run_file = json_with("format_version", "fingerprint", "settings")
@@ -271,8 +283,7 @@ class RunFolder:
         stamped = (self.run_file, self.result_file)
         for path in self.outputs():
             if path.exists() and path not in (*stamped, self.weights("refit"), self.path / ".lock"):
-                with atomic(target.path / path.name) as scratch:
-                    shutil.copyfile(path, scratch)
+                _share_or_copy(path, target.path / path.name)
         record = read_json(self.run_file) | {"refit": False}
         if record.pop("checksum", None):
             record["checksum"] = _digest(record)

@@ -13,6 +13,7 @@ from recbole_debias.auditing.measuring import is_accuracy
 from recbole_debias.reporting.labels import user_labels
 from recbole_debias.reporting.opening import percent
 from recbole_debias.reporting.rendering import is_page_of, write_page
+from recbole_debias.reporting.samples import Item
 
 is_audit_page = is_page_of("audit")
 
@@ -95,10 +96,10 @@ def _sample_users(findings: Findings, show_ids: bool) -> list[dict[str, Any]]:
     users = np.random.default_rng(findings.config.typed.seed).permutation(users)[:_SAMPLE_USERS]
     labels = user_labels([past.rows.user_ids[user] for user in users], show_ids)
 
-    def described(item: int, item_ids: Any, is_hit: bool = False) -> dict[str, Any]:
+    def described(item: int, item_ids: Any, is_hit: bool = False) -> Item:
         if item >= past.rows.shape[1]:
-            return {"title": item_ids[item], "likes": 0, "is_hit": is_hit}
-        return {"title": past.title(item) or item_ids[item], "likes": past.rows.popularity[item], "is_hit": is_hit}
+            return Item(item_ids[item], 0, is_hit)
+        return Item(past.title(item) or item_ids[item], int(past.rows.popularity[item]), is_hit)
 
     samples = []
     for label, user in zip(labels, users, strict=True):

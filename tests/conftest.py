@@ -1,10 +1,13 @@
+import os
 import socket
 
 import pytest
 
 import recbole_debias
 from recbole_debias import registry
+from recbole_debias.process import own_environment
 
+os.environ.update(own_environment())  # Test processes share their cores. It must be set before torch is imported.
 recbole_debias.register()
 
 

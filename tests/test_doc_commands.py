@@ -11,6 +11,7 @@ import recbole_debias
 from recbole_debias.settings.files import shipped
 
 COMMAND = re.compile(r"(?:^|&& )(?:recbole-debias|python run_recbole_debias\.py) (.*)", re.MULTILINE)
+AMONG_THE_COMMANDS = {"all-methods", "leading-methods", "dtdn-against-its-control"}
 TRAINS = ("run", "compare", "tune")
 
 
@@ -28,8 +29,9 @@ def stand_ins(empty_working_folder, no_figures, clicks):
     for name in ("ml-10m", "ml-1m"):
         Path("dataset", name).mkdir(parents=True)
         planted(users=400).assign(rating=5).to_csv(f"dataset/{name}/{name}.inter", sep="\t", index=False)
-    for name in ("ml-10m-dice", "adressa", "coat"):
+    for name in ("ml-10m-dice", "adressa", "coat", "gowalla", "kuairec"):
         write_parts(f"DATA/{name}", train=clicks[clicks.index % 4 > 0], test=clicks[::4])
+    clicks[["item_id"]].to_csv("DATA/kuairec/candidates.csv", index=False)
     events = walks()
     write_parts("DATA/reddit", train=events[events["timestamp"] < 7], test=events[events["timestamp"] == 7])
 
@@ -46,6 +48,7 @@ def test_a_pages_commands_run(page, command):
         words = [word for word in shlex.split(line, comments=True) if not word.startswith("--epochs")]
         words = ["run", *words] if words[0].startswith("-") else words
         shorter = {"compare": ["--seeds=1"], "tune": ["--trials=2"]}.get(words[0], [])
+        words = [re.sub(r"^--trials=\d+", "--trials=2", word) for word in words]
         status, _, errors = command(*words, *["--epochs=1"] * (words[0] in TRAINS), *shorter)
         assert status == 0, f"{line}\n{errors}"
 
@@ -62,8 +65,7 @@ def test_a_papers_settings_run(name):
     assert name.startswith(f"paper-{result['model'].lower()}")
 
 
-@pytest.mark.parametrize("name", sorted(shipped("experiment").keys() - {"all-methods", "leading-methods"}))
+@pytest.mark.parametrize("name", sorted(shipped("experiment").keys() - AMONG_THE_COMMANDS))
 def test_a_shipped_experiment_runs(name):
-    """Those that are left out are among the pages' commands."""
     summary = recbole_debias.compare(experiment=name, epochs=1)
     assert set(summary["status"]) == {"finished"}, summary["error"].dropna().tolist()

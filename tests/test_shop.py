@@ -313,3 +313,11 @@ def test_a_price_counts_many_slots_among_the_items_that_may_be_listed(run):
 def test_the_report_of_a_limited_run_says_so(clicks, no_figures):
     folder = recbole_debias.run("PopEASE", clicks, dial=False, candidates=ITEMS[:50], **QUICK)["output"]
     assert "let only 50 of the 120 items be recommended" in recbole_debias.report(folder).read_text("utf-8")
+
+
+def test_a_dataframe_limits_a_run_by_its_ids_and_not_by_the_names_of_its_columns(clicks):
+    blocked = pd.DataFrame({"item_id": ["i1", "i2"]})
+    folder = recbole_debias.run("PopEASE", clicks, dial=False, blocked=blocked, **QUICK)["output"]
+    assert recbole_debias.load(folder).rows.blocked == ["i1", "i2"]
+    with pytest.raises(InputError, match="Give its column of item ids alone"):
+        recbole_debias.run("PopEASE", clicks, blocked=blocked.assign(stock=0))

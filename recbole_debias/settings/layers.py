@@ -14,12 +14,13 @@ from recbole_debias.settings.files import RECBOLE, parse_value, read_settings
 
 MOST_KEYS = 1000
 _MERGED_BY_KEY = {"eval_args", "train_neg_sample_args"}  # Any other mapping, such as a split, is one value.
+_ITEM_LISTS = ("candidates", "blocked")
 # Values that stay as typed, so that `--output=007` names the folder 007.
 _TEXT = {
     *("model", "dataset", "output", "checkpoint_dir", "data_path", "download_url", "item_file", "wandb_project"),
     *("USER_ID_FIELD", "ITEM_ID_FIELD", "RATING_FIELD", "TIME_FIELD", "INTERVENE_MASK", "time_format"),
     *("field_separator", "seq_separator", "user_inter_num_interval", "item_inter_num_interval"),
-    *("candidates", "blocked"),
+    *_ITEM_LISTS,
 }
 
 
@@ -33,6 +34,8 @@ def normalise(layer: Mapping[str, Any]) -> dict[str, Any]:
             value = os.fspath(value)
         elif isinstance(value, np.generic):
             value = value.item()
+        elif key in _ITEM_LISTS and hasattr(value, "columns"):
+            value = _only_column(key, value)
         elif isinstance(value, Set | range) or hasattr(value, "to_list") or isinstance(value, np.ndarray):
             value = [one.item() if isinstance(one, np.generic) else one for one in value]  # Such as a column of ids.
         elif isinstance(value, str) and not _stays_text(key, value):
@@ -40,6 +43,13 @@ def normalise(layer: Mapping[str, Any]) -> dict[str, Any]:
         outer, _, inner = str(key).partition(".")
         settings.append({outer: {inner: value} if inner else value})
     return merge(*settings)
+
+
+def _only_column(key: str, table: Any) -> list[Any]:
+    """The ids in a DataFrame. Taken for a list, it would give the names of its columns."""
+    if len(table.columns) != 1:
+        raise InputError(f"'{key}' is a DataFrame of {len(table.columns)} columns. Give its column of item ids alone.")
+    return list(table.iloc[:, 0].dropna())
 
 
 def _stays_text(key: str, value: str) -> bool:

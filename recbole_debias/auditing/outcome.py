@@ -7,8 +7,7 @@ import numpy as np
 
 from recbole_debias.auditing.dialling import Candidates, Choice, Evidence
 from recbole_debias.auditing.measuring import spread_of
-from recbole_debias.auditing.verdict import CLEAR_GAP
-from recbole_debias.evaluator.accuracy import LEAST_HITS, paired_gap
+from recbole_debias.evaluator.accuracy import CLEAR_GAP, LEAST_HITS, paired_gap
 from recbole_debias.ranking.dial import Setting
 
 

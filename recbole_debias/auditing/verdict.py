@@ -6,10 +6,8 @@ import numpy as np
 
 from recbole_debias.auditing.findings import Audited, Findings
 from recbole_debias.auditing.measuring import slots_of
-from recbole_debias.evaluator.accuracy import LEAST_HITS, paired_gap
+from recbole_debias.evaluator.accuracy import CLEAR_GAP, LEAST_HITS, paired_gap
 from recbole_debias.reporting.opening import Opening, opening, percent
-
-CLEAR_GAP = 1.96  # Standard errors.
 
 
 def opening_of(findings: Findings) -> Opening:

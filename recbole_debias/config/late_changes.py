@@ -21,7 +21,7 @@ class BuiltWith:
 
     def _keys(self) -> Collection[str]:
         if self.reader == "data set":
-            return [*DataSettings.model_fields, "eval_args"]
+            return [*DataSettings.model_fields, "eval_args", "candidates", "blocked"]
         if self.reader == "loader":
             return ["train_batch_size", "steps_per_epoch", "train_neg_sample_args", "shuffle"]
         if self.reader == "model":

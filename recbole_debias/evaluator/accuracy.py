@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from recbole_debias.ranking.blocks import hits_of
 
+CLEAR_GAP = 1.96  # Standard errors beyond which a difference is not called noise.
 LEAST_HITS = 30  # With fewer queries that have a hit, a part cannot tell settings or models apart.
 
 

@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from recbole_debias.evaluator.accuracy import LEAST_HITS, Accuracy, paired_gap
+from recbole_debias.evaluator.accuracy import CLEAR_GAP, LEAST_HITS, Accuracy, paired_gap
 from recbole_debias.evaluator.metrics import Scored
 from recbole_debias.evaluator.outcome import Outcome
 from recbole_debias.evaluator.references import References
 from recbole_debias.ranking.curve import Curve
-
-_CLEAR_GAP = 1.96  # Standard errors.
 
 
 def conclusion(outcome: Outcome, valid: Scored, references: References) -> list[str]:
@@ -59,7 +57,7 @@ def _against_references(outcome: Outcome, references: References) -> list[str]:
         accuracy = f"{model} has {score}, {size}above the {other:.4f} of the best simple reference, {name}."
     else:
         accuracy = f"{model} has {score}, no more than the best simple reference, {name}."
-    if gap and abs(gap) <= _CLEAR_GAP * error:
+    if gap and abs(gap) <= CLEAR_GAP * error:
         accuracy += " That gap may be noise."
     return [accuracy, f"{concentration}, against {best.top_share:.0%} for {name}."]
 

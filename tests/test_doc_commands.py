@@ -29,8 +29,10 @@ def stand_ins(empty_working_folder, no_figures, clicks):
     for name in ("ml-10m", "ml-1m"):
         Path("dataset", name).mkdir(parents=True)
         planted(users=400).assign(rating=5).to_csv(f"dataset/{name}/{name}.inter", sep="\t", index=False)
-    for name in ("ml-10m-dice", "adressa", "coat", "gowalla", "kuairec"):
+    for name in ("ml-10m-dice", "adressa", "gowalla", "kuairec"):
         write_parts(f"DATA/{name}", train=clicks[clicks.index % 4 > 0], test=clicks[::4])
+    rated = clicks.assign(rating=1 + clicks.index % 5)
+    write_parts("DATA/coat", train=rated[rated.index % 4 > 0], test=rated[::4])
     clicks[["item_id"]].to_csv("DATA/kuairec/candidates.csv", index=False)
     events = walks()
     write_parts("DATA/reddit", train=events[events["timestamp"] < 7], test=events[events["timestamp"] == 7])

@@ -165,7 +165,8 @@ def test_a_reader_that_stops_early_is_no_error(folder):
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline().startswith(b"user_id,rank")
         process.stdout.close()
-        assert (process.stderr.read(), process.wait()) == (b"", 0)
+        [notice] = process.stderr.read().splitlines()
+        assert (notice.startswith(b"This run was not refit"), process.wait()) == (True, 0)
 
 
 def on_a_full_gpu():

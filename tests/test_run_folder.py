@@ -101,6 +101,17 @@ def test_resume_after_ctrl_c_needs_only_the_folder(monkeypatch, clicks, model, s
     assert same_weights(weights("run", stage), weights("straight", stage))
 
 
+def test_a_large_checkpoint_is_written_less_often_and_resumes_to_the_same_weights(monkeypatch, clicks, caplog):
+    monkeypatch.setattr("recbole_debias.trainer.checkpoint._SMALL_BYTES", 0)
+    monkeypatch.setattr("recbole_debias.trainer.checkpoint._MOST_SHARE_OF_TIME", 1e-9)
+    settings = QUICK | {"epochs": 4, "stopping_step": 9}
+    interrupt(monkeypatch, "Vanilla", clicks, **settings)
+    recbole_debias.run(output="run", resume=True, threads=1, use_gpu=False, state="INFO")
+    assert "Resuming after epoch 0" in caplog.text
+    recbole_debias.run("Vanilla", clicks, output="straight", **settings)
+    assert same_weights(weights("run"), weights("straight"))
+
+
 def test_resume_refuses_changes_and_nothing_is_overwritten(monkeypatch, clicks):
     settings = QUICK | {"epochs": 4}
     interrupt(monkeypatch, "Vanilla", clicks, **settings)

@@ -104,10 +104,11 @@ def bestseller_overlap(lists: Lists, k: int) -> float:
     n_items, hidden, items = len(lists.popularity), lists.hidden, lists.items[:, :k]
     place = np.empty(n_items, np.int64)
     place[np.r_[1 + np.argsort(-lists.popularity[1:], kind="stable"), 0]] = np.arange(n_items)
-    # An item is in a user's most popular k if fewer than k items that the user can get are more popular.
-    keys = np.sort(np.repeat(np.arange(hidden.shape[0]), np.diff(hidden.indptr)) * n_items + place[hidden.indices])
-    user = lists.users[:, None]
-    hidden_ahead = np.searchsorted(keys, user * n_items + place[items]) - hidden.indptr[user]
-    shared = ((place[items] - hidden_ahead < k) & (items > 0)).sum(1)
+    owner = np.repeat(np.arange(hidden.shape[0]), np.diff(hidden.indptr))
+    hidden_place = np.sort(owner * n_items + place[hidden.indices]) - owner * n_items  # Ascending for each user.
+    free_ahead = hidden_place - (np.arange(len(owner)) - hidden.indptr[owner])
+    # A user's most popular k reach one place further for each hidden item that lies among them.
+    reach = k + np.bincount(owner[free_ahead < k], minlength=hidden.shape[0])
+    shared = ((place[items] < reach[lists.users, None]) & (items > 0)).sum(1)
     most_popular = np.minimum(k, n_items - 1 - np.diff(hidden.indptr)[lists.users])
     return _mean_ratio(shared, np.count_nonzero(items, axis=1) + most_popular - shared)

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from recbole_debias.data.held_out import HeldOut
 from recbole_debias.data.queries import Queries
-from recbole_debias.ranking.blocks import hits_of, rank_blocks
+from recbole_debias.ranking.blocks import best_items, hits_of
 from recbole_debias.ranking.final_scores import Scorer
 
 
@@ -77,10 +77,7 @@ def rank_queries(scorers: Sequence[Scorer], asked: Queries, held_out: HeldOut, k
     """Each scorer's lists of length `k` for the `asked` queries of a held-out part."""
     config = held_out.config
     assert asked.targets is not None
-    items = np.empty((len(scorers), len(asked), k), np.int32)
-    ranked = rank_blocks(scorers, asked.inputs, asked.users, asked.hidden, k, config.device, asked.candidates)
-    for block, lists in ranked:
-        items[:, block] = [best for best, _ in lists]
+    items = best_items(scorers, asked, k, config.device)
     popularity = held_out.training.popularity
     return [
         Lists(best, asked.users, asked.targets, asked.hidden, popularity, config.typed.head_share) for best in items

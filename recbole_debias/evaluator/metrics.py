@@ -1,5 +1,6 @@
 """Measuring lists, by RecBole's metrics and by the registered ones."""
 
+import functools
 import reprlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -23,13 +24,13 @@ _EXACT = 12  # Decimals to ask of RecBole's metrics; we round after scaling.
 def measure(lists: Lists, held_out: HeldOut, metrics: Sequence[str], topk: Sequence[int]) -> dict[str, float]:
     """Unrounded values under RecBole's keys, such as `recall@20`."""
     values: dict[str, float] = {}
-    collected = _as_recbole_collects(lists)
+    collected = functools.cache(lambda: _as_recbole_collects(lists))
     for metric in metrics:
         require_metric(metric)  # A stored run opens without its outside metrics.
         if name := registered_name(metric):
             values |= {f"{name.lower()}@{k}": _registered_value(name, lists, k) for k in topk}
         else:
-            values |= _stock_values(metric.lower(), collected, held_out, topk)
+            values |= _stock_values(metric.lower(), collected(), held_out, topk)
     return values
 
 
@@ -58,10 +59,11 @@ def _stock_values(name: str, collected: DataStruct, held_out: HeldOut, topk: Seq
     return {key: float(value) * share for key, value in metric.calculate_metric(collected).items()}
 
 
-def list_held_out(model: Any, held_out: HeldOut) -> Lists:
-    """A trained model's lists for a held-out part, as long as the longest of `topk`."""
+def list_held_out(model: Any, held_out: HeldOut, most_queries: int | None = None) -> Lists:
+    """A trained model's lists for a held-out part, or for a sample of it, as long as the longest of `topk`."""
     config = held_out.config
-    return rank([scorer_of(model.eval(), config, held_out.training)], held_out, max(config.typed.topk))[0]
+    scorer = scorer_of(model.eval(), config, held_out.training)
+    return rank([scorer], held_out, max(config.typed.topk), most_queries)[0]
 
 
 def report(lists: Lists, held_out: HeldOut) -> dict[str, float]:

@@ -9,7 +9,7 @@ from recbole_debias.data.rows import Rows
 from recbole_debias.evaluator.groups import by_group
 from recbole_debias.evaluator.lists import rank, rank_queries
 from recbole_debias.evaluator.metrics import Scored, list_held_out, report, scored
-from recbole_debias.evaluator.scorers import undialled_scorer
+from recbole_debias.evaluator.scorers import with_and_without_dial
 from recbole_debias.ranking.curve import Curve
 from recbole_debias.ranking.dial import Setting
 from recbole_debias.ranking.final_scores import fallback_scorer
@@ -32,12 +32,15 @@ class Outcome:
     def of(cls, model: Any, test: HeldOut) -> Self:
         """Test `model`."""
         config, k = test.config, max(test.config.typed.topk)
-        lists = list_held_out(model, test)
-        own, undialled, new_users_result = scored(lists, test), None, None
-        if model.dial and model.dial.setting == Setting():
-            undialled = own
-        elif model.dial:
-            undialled = scored(rank([undialled_scorer(model, config, test.training)], test, k)[0], test)
+        undialled: Scored | None
+        if model.dial and model.dial.setting != Setting():
+            lists, undialled_lists = rank(with_and_without_dial(model.eval(), config, test.training), test, k)
+            own, undialled = scored(lists, test), scored(undialled_lists, test)
+        else:
+            lists = list_held_out(model, test)
+            own = scored(lists, test)
+            undialled = own if model.dial else None
+        new_users_result = None
         if len(test.new_users):
             fallback = fallback_scorer(test.training, model.dial, config.device)
             new_users_result = report(rank_queries([fallback], test.asked_of_new_users(), test, k)[0], test)

@@ -17,7 +17,7 @@ from recbole_debias.evaluator.lists import rank
 from recbole_debias.evaluator.metrics import Scored, scored
 from recbole_debias.kernels.runtime import set_threads
 from recbole_debias.model.parts.item_links import TIE_BREAK, Links, link_solver
-from recbole_debias.ranking.blocks import rank_blocks
+from recbole_debias.ranking.blocks import best_items
 from recbole_debias.ranking.final_scores import Scorer, as_served, same_for_all
 
 _HALF_LIVES = (1 / 100, 1 / 30, 1 / 10, 1 / 3)  # As shares of the time that training spans.
@@ -47,9 +47,7 @@ def reference_scorers(config: Config, valid: Queries, before: Rows, rows: Rows) 
 
     def valid_score(scorer: Scorer) -> float:
         assert valid.targets is not None
-        final = [as_served(scorer, config, before)]
-        ranked = rank_blocks(final, valid.inputs, valid.users, valid.hidden, accuracy.k, device, valid.candidates)
-        lists = np.concatenate([items for _, [(items, _)] in ranked])
+        [lists] = best_items([as_served(scorer, config, before)], valid, accuracy.k, device)
         return float(accuracy.by_query(lists, valid.targets).mean())
 
     yield "bestsellers", same_for_all(rows.popularity, device)

@@ -6,7 +6,7 @@ from recbole_debias.adapter.stock_ranker import ranker_of
 from recbole_debias.config import Config
 from recbole_debias.data.rows import Rows
 from recbole_debias.model.ranker import Choices
-from recbole_debias.ranking.final_scores import Scorer, as_served, dial_of
+from recbole_debias.ranking.final_scores import Scorer, as_served, dial_of, scoring_once
 
 
 def scorer_of(model: Any, config: Config, rows: Rows) -> Scorer:
@@ -17,6 +17,12 @@ def scorer_of(model: Any, config: Config, rows: Rows) -> Scorer:
 def undialled_scorer(model: Any, config: Config, rows: Rows, choices: Choices | None = None) -> Scorer:
     """The model's scores under `choices`, by default its own, as they rank with no dial."""
     return as_served(_own_scorer(model, config, rows, choices), config, rows)
+
+
+def with_and_without_dial(model: Any, config: Config, rows: Rows) -> list[Scorer]:
+    """`scorer_of` and `undialled_scorer`, which share the model's work if they are ranked together."""
+    own = scoring_once(_own_scorer(model, config, rows, None))
+    return [as_served(own, config, rows, dial_of(model)), as_served(own, config, rows)]
 
 
 def _own_scorer(model: Any, config: Config, rows: Rows, choices: Choices | None) -> Scorer:

@@ -50,6 +50,15 @@ def rank_blocks(
         yield block, [top_k(restrict(scorer(asked), candidates, block), hidden, users[block], k) for scorer in scorers]
 
 
+def best_items(scorers: Sequence[Scorer], queries: Queries, k: int, device: torch.device) -> np.ndarray:
+    """Each scorer's list for each query, shape [scorers, queries, k]."""
+    items = np.empty((len(scorers), len(queries), k), np.int32)
+    ranked = rank_blocks(scorers, queries.inputs, queries.users, queries.hidden, k, device, queries.candidates)
+    for block, lists in ranked:
+        items[:, block] = [best for best, _ in lists]
+    return items
+
+
 class Ranked(NamedTuple):
     """Each query's list, best first. All three have the shape [queries, k]."""
 

@@ -33,6 +33,12 @@ def finished(scorer: Scorer, rows: Rows | TrainingRows, dial: Dial | None, devic
     return lambda queries: scorer(queries).add_(barred)
 
 
+def scoring_once(scorer: Scorer) -> Scorer:
+    """For scorers that are ranked together and start from the same scores: each gets a copy of the block's."""
+    latest = functools.lru_cache(maxsize=1)(scorer)
+    return lambda queries: latest(queries).clone()
+
+
 def same_for_all(by_item: np.ndarray, device: torch.device) -> Scorer:
     """Gives every query these scores, of shape [items]."""
     scores = torch.from_numpy(by_item).float().to(device)

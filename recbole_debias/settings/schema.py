@@ -254,7 +254,7 @@ class EvaluationSettings(Group):
     valid_metric: str = Field(description="The metric for early stopping and for every choice made on validation.")
     candidates: ItemList = Field(description="A table with an item column, or a list of ids: only these are ranked.")
     blocked: ItemList = Field(description="Likewise, the items that are never ranked. Training still uses every row.")
-    valid_users: Count = Field(description="Early stopping ranks for a fixed sample of at most this many users.")
+    valid_users: Count = Field(description="Validation ranks for a fixed sample of at most this many users.")
     head_share: Annotated[Share, Field(gt=0)] = Field(description="Share of training rows that the head items hold.")
     tail_ratio: Positive = Field(description="The tail of RecBole's `TailPercentage`.")
     dial: bool = Field(description="Rank through [the dial](dial.md). It is on for DTDN and PopEASE.")

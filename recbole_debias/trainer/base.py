@@ -24,7 +24,7 @@ from recbole_debias.kernels.memory import reusing_memory
 from recbole_debias.kernels.runtime import set_threads
 from recbole_debias.storage import read_tensors
 from recbole_debias.terminal import shows_bars
-from recbole_debias.trainer.checkpoint import load_checkpoint, save_checkpoint
+from recbole_debias.trainer.checkpoint import CheckpointPace, load_checkpoint, save_checkpoint
 from recbole_debias.trainer.choosing import Chosen, choose_after_training, score_epoch
 from recbole_debias.trainer.run_folder import RunFolder, Stage
 from recbole_debias.trainer.snapshot import Snapshot
@@ -77,6 +77,7 @@ class BaseTrainer(EpochLoop):
         self.best_epoch = -1
         self.history: list[dict[str, Any]] = []
         self._model_for_test: Any = None
+        self._checkpoint_pace = CheckpointPace()
         self._curves_log: TensorBoardLog | None = None
 
     def _run_epoch(self, train_data: Any, epoch: int, seed: int, loss_func: Any, show: bool) -> dict[str, float]:
@@ -133,7 +134,7 @@ class BaseTrainer(EpochLoop):
         try:
             if self._has_epochs_left:
                 self._run_epochs(train_data, valid_data, show_progress and shows_bars(), callback_fn)
-                self._end_epoch()
+                self._end_epoch(is_last=True)
         except Diverged as error:
             raise InputError(f"{error} Lower learning_rate, or set clip_grad_norm. {self._keep_best()}") from None
         finally:
@@ -166,7 +167,8 @@ class BaseTrainer(EpochLoop):
         self.chosen = Chosen(self.best_epoch + 1, ranker.choices, curves)
         best = self._remember_as_best()
         if valid_data:
-            self.valid_scored = scored(list_held_out(self.model, valid_data), valid_data)
+            lists = list_held_out(self.model, valid_data, self.config.typed.valid_users)
+            self.valid_scored = scored(lists, valid_data)
             self.best_valid_result = self.valid_scored.metrics
             self.best_valid_score = self.best_valid_result[self.valid_metric]
             self.wandblogger.log_eval_metrics(self.best_valid_result, head="eval")
@@ -190,14 +192,16 @@ class BaseTrainer(EpochLoop):
         self.history.append({"epoch": epoch_idx, "losses": losses, "seconds": time.perf_counter() - started})
         return sum(losses.values())
 
-    def _end_epoch(self) -> None:
+    def _end_epoch(self, is_last: bool = False) -> None:
         """Runs once RecBole has judged the epoch, so that the checkpoint holds its verdict."""
         entry = self.history[-1]
         self.start_epoch = len(self.history)
         if "valid" in entry:
             self._adjust_rate()
-        if self.folder:
-            save_checkpoint(self.folder.checkpoint(self.stage), self)
+        if self.folder and (is_last or self._checkpoint_pace.is_due()):
+            path = self.folder.checkpoint(self.stage)
+            with self._checkpoint_pace.writing(path):
+                save_checkpoint(path, self)
         if self._curves_log:
             self._curves_log.add_epoch(entry)
         loss, decimals = sum(entry["losses"].values()), self.config.typed.loss_decimal_place

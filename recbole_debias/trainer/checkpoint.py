@@ -1,5 +1,8 @@
 """The state of training between two epochs, in one file. Random state needs no saving: each epoch seeds its own."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +15,29 @@ if TYPE_CHECKING:
     from recbole_debias.trainer.base import BaseTrainer
 
 _PLAIN = ("start_epoch", "cur_step", "best_valid_score", "best_epoch", "history")
+_SMALL_BYTES = 2**25
+_MOST_SHARE_OF_TIME = 0.03
+
+
+class CheckpointPace:
+    """Says when a checkpoint is due: after every epoch if it is small, and otherwise so that writing takes little time.
+
+    A run that resumes from an older checkpoint repeats some epochs, and ends with the same weights.
+    """
+
+    def __init__(self) -> None:
+        self._due_at = 0.0
+
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due_at
+
+    @contextmanager
+    def writing(self, path: Path) -> Iterator[None]:
+        """The checkpoint at `path` is written within it."""
+        started = time.monotonic()
+        yield
+        if path.stat().st_size > _SMALL_BYTES:
+            self._due_at = started + (time.monotonic() - started) / _MOST_SHARE_OF_TIME
 
 
 def save_checkpoint(path: Path, trainer: "BaseTrainer") -> None:

@@ -16,14 +16,15 @@ from torch import Tensor
 
 from recbole_debias.errors import InputError, require_memory
 from recbole_debias.kernels.csr import Csr, dense_product
+from recbole_debias.kernels.inverse import positive_definite_inverse
 from recbole_debias.kernels.neighbours import nearest_items, regress_on_nearest
 from recbole_debias.kernels.sparse import SparseMatrix
 
-# Here a dense solve takes 1.5 s on one core, three times a sparse one, and is about 1% more accurate.
+# Here a dense solve takes under a second on one core, and is about 1% more accurate.
 MOST_DENSE_ITEMS = 5000
 # Sparse links leave most scores at zero. This much popularity puts the popular items first among those.
 TIE_BREAK = 1e-15
-_DENSE_COPIES = 4  # The Gram matrix, the best links so far, and a factor with its inverse.
+_DENSE_COPIES = 6  # The Gram matrix with and without λ, the best links so far, and an inverse with its parts.
 
 _MOST_NEIGHBOURS = 300
 _NEIGHBOURS_A_ROW = 15  # A rare item has fewer, which bounds the links by the number of rows.
@@ -97,13 +98,13 @@ class DenseSolver:
         self._gram = torch.from_numpy(gram).to(device)
 
     def solve(self, reg: float) -> DenseLinks:
-        matrix = self._gram.clone().T  # It is symmetric, and LAPACK works in place on this layout.
+        matrix = self._gram.clone()
         matrix.diagonal().add_(reg)
-        failed = torch.empty((), dtype=torch.int32, device=matrix.device)
-        torch.linalg.cholesky_ex(matrix, out=(matrix, failed))
-        if failed:
-            raise InputError(f"Bad value {reg:g} for 'ease_reg': it is too small to make the matrix invertible.")
-        inverse = torch.cholesky_inverse(matrix).T.contiguous()
+        try:
+            inverse = positive_definite_inverse(matrix)
+        except torch.linalg.LinAlgError:
+            message = f"Bad value {reg:g} for 'ease_reg': it is too small to make the matrix invertible."
+            raise InputError(message) from None
         return DenseLinks(inverse.div_(-inverse.diagonal()).fill_diagonal_(0))
 
 

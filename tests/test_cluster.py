@@ -10,7 +10,7 @@ import pandas as pd
 
 LOSES_A_NODE = """
 import os, shutil, sys
-from recbole_debias.experiment.ray_runtime import loopback_only, private_home
+from recbole_debias.cluster.ray_runtime import loopback_only, private_home
 
 os.environ["RAY_USAGE_STATS_REPORT_URL"] = "http://127.0.0.1:9"
 with loopback_only(), private_home():
@@ -64,7 +64,7 @@ class Mine(EmbeddingModel):
 TWO_SESSIONS = """
 import os, torch, recbole_debias
 from pathlib import Path
-from recbole_debias.experiment import ray_runtime
+from recbole_debias.cluster import ray_runtime
 
 home = Path.home()
 ray_runtime.DEFAULT_THREADS, ray_runtime.free_memory = 1, lambda: 10**9  # A small container

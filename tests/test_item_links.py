@@ -14,10 +14,10 @@ from scipy.sparse import csr_array, eye_array
 
 import recbole_debias
 from recbole_debias.errors import InputError
-from recbole_debias.kernels import neighbours
+from recbole_debias.kernels import inverse, neighbours
 from recbole_debias.kernels.csr import Csr
-from recbole_debias.model.parts import item_links
-from recbole_debias.model.parts.item_links import DenseSolver, SparseSolver, link_solver
+from recbole_debias.model.parts import item_links, neighbourhoods
+from recbole_debias.model.parts.item_links import DenseSolver, Format1Solver, SparseSolver, link_solver
 from recbole_debias.storage import read_tensors
 from recbole_debias.trainer import base as trainer_module
 from recbole_debias.trainer.snapshot import Snapshot
@@ -40,22 +40,25 @@ def matrix_of(links, items):
     return links.scores(eye_array(items, format="csr")).numpy()
 
 
-def test_dense_links_are_the_closed_form():
+@pytest.mark.parametrize(("form", "block"), [(DenseSolver, 384), (DenseSolver, 13), (Format1Solver, 384)])
+def test_dense_links_are_the_closed_form(monkeypatch, form, block):
+    monkeypatch.setattr(inverse, "_MOST_ROWS_AT_ONCE", block)
     x = random_rows()
-    solver = DenseSolver(csr_array(x), 0.2, CPU)
+    solver = form(csr_array(x), 0.2, CPU)
     for reg in (3, 50):
         p = np.linalg.inv(gram_of(x, 0.2) + reg * np.eye(40))
         assert matrix_of(solver.solve(reg), 40) == pytest.approx(np.eye(40) - p / np.diag(p), abs=1e-5)
 
 
-@pytest.mark.parametrize("floats_a_round", [2**25, 200])
+@pytest.mark.parametrize("floats_a_round", [2**25, 1000, 200])  # G is kept for three rounds, but not for 15.
 def test_sparse_links_regress_each_item_on_its_nearest(monkeypatch, floats_a_round):
     monkeypatch.setattr(item_links, "_MOST_NEIGHBOURS", 12)
     monkeypatch.setattr(item_links, "_NEIGHBOURS_A_ROW", 2)
-    monkeypatch.setattr(neighbours, "_FLOATS_A_ROUND", floats_a_round)
+    monkeypatch.setattr(neighbourhoods, "_FLOATS_A_ROUND", floats_a_round)
     x = random_rows()
     gram, solver = gram_of(x, 0.2), SparseSolver(csr_array(x), 0.2, CPU)
-    for reg in (0, 20):
+    assert (len(solver._neighbourhoods._factors[1].starts) == 41) == (floats_a_round == 1000)
+    for reg, links in zip((0, 20), solver.solve_each((0, 20)), strict=True):
         expected = np.zeros_like(gram)
         for item in range(40):
             closeness = gram[item] / np.sqrt(np.diag(gram) + item_links._SHRINKAGE)
@@ -63,12 +66,12 @@ def test_sparse_links_regress_each_item_on_its_nearest(monkeypatch, floats_a_rou
             near = np.argsort(-closeness)[: min(12, 2 * np.count_nonzero(x[:, item]), np.count_nonzero(closeness))]
             ridge = np.diag(reg + item_links._RIDGE_BY_COUNT * np.diag(gram)[near])
             expected[near, item] = np.linalg.solve(gram[np.ix_(near, near)] + ridge, gram[near, item])
-        assert matrix_of(solver.solve(reg), 40) == pytest.approx(expected, abs=1e-3)
+        assert matrix_of(links, 40) == pytest.approx(expected, abs=1e-3)
 
 
 def test_equally_near_items_do_not_push_out_a_nearer_one():
     x = csr_array(np.array([[1, 1, 1, 1, 1, 1], [1, 0, 0, 0, 0, 1]], np.float32))
-    nearest = neighbours.nearest_items(Csr.of(x.T.tocsr()), Csr.of(x), np.ones(6), np.full(6, 3))
+    nearest = neighbours.nearest_items(Csr.of(x.T.tocsr()), Csr.of(x), np.ones(6), np.full(6, 3), slice(0, 6))
     assert nearest.toarray()[0].tolist() == [0, 1, 1, 0, 0, 2]
 
 
@@ -102,7 +105,7 @@ def test_a_crawler_costs_work_and_memory_in_proportion_to_its_rows():
     scores = solver.solve(30).scores(train[:2])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    pairs_summed = (np.diff(solver._by_user.starts) ** 2).sum()
+    pairs_summed = (np.diff(solver._neighbourhoods._factors[1].starts) ** 2).sum()
     assert pairs_summed <= 1000 * train.nnz
     assert peak < 2000 * train.nnz
     assert scores.isfinite().all()
@@ -227,7 +230,7 @@ def test_a_run_of_format_1_is_dense_whatever_its_size(clicks, monkeypatch, solve
     )
     monkeypatch.setattr(run.folder, "load_model", lambda stage, model: as_format_1.put_into(model))
     pd.testing.assert_frame_equal(run.recommend(), lists)
-    assert solves == [(DenseSolver, result["choices"]["ease_reg"])]
+    assert solves == [(Format1Solver, result["choices"]["ease_reg"])]
 
 
 @pytest.mark.parametrize("form", [DenseSolver, SparseSolver])

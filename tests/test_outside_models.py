@@ -15,8 +15,8 @@ from torch.nn.functional import softplus
 
 import recbole_debias
 from recbole_debias import EmbeddingModel, InputError, registry
+from recbole_debias.cluster.parcel import Parcel
 from recbole_debias.config import Config
-from recbole_debias.experiment.parcel import Parcel
 from recbole_debias.experiment.plan import read_experiment, variants
 from recbole_debias.experiment.points import checked_space
 from recbole_debias.model.methods.dtdn import DTDN

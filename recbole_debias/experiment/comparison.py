@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from recbole_debias.cluster.ray_runtime import ray_session
 from recbole_debias.config import Config
 from recbole_debias.config.config import Data, Files, given_settings
 from recbole_debias.data import Dataset
@@ -19,7 +20,6 @@ from recbole_debias.evaluator.references import References, measure_references
 from recbole_debias.experiment import equal_tuning
 from recbole_debias.experiment.ledger import Ledger
 from recbole_debias.experiment.plan import Variant, read_experiment, split_config, variants
-from recbole_debias.experiment.ray_runtime import ray_session
 from recbole_debias.experiment.workers import Job, named_gpu, run_all
 from recbole_debias.reporting import report_outputs, write_report
 from recbole_debias.settings import layers

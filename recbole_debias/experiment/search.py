@@ -6,13 +6,13 @@ from typing import Any
 import pandas as pd
 import yaml
 
+from recbole_debias.cluster.ray_runtime import ray_session
 from recbole_debias.config import Config
 from recbole_debias.config.config import Data, Files, ModelName
 from recbole_debias.data.prepare import log_split, prepare_rows
 from recbole_debias.errors import InputError
 from recbole_debias.experiment.ledger import Entry, Ledger, Search
 from recbole_debias.experiment.points import GivenSpace, SearchOptions, all_draws, checked_space
-from recbole_debias.experiment.ray_runtime import ray_session
 from recbole_debias.experiment.trials import run_trials, trials_at_once
 from recbole_debias.experiment.workers import Job, named_gpu, run_all, shared_settings
 from recbole_debias.reporting import report_outputs, write_report

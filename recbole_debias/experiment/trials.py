@@ -9,10 +9,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
 from typing import Any
 
+from recbole_debias.cluster.parcel import Parcel
+from recbole_debias.cluster.ray_runtime import job_resources
 from recbole_debias.data.rows import Rows
 from recbole_debias.experiment.ledger import Entry, Ledger, Search
-from recbole_debias.experiment.parcel import Parcel
-from recbole_debias.experiment.ray_runtime import job_resources
 from recbole_debias.experiment.workers import SCORE, describe, trial, wants_gpu
 
 logger = logging.getLogger(__name__)

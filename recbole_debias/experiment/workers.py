@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from recbole_debias.allocation import is_out_of_memory, out_of_memory_message
+from recbole_debias.cluster.parcel import Parcel
+from recbole_debias.cluster.ray_runtime import job_resources
 from recbole_debias.config import Config
 from recbole_debias.config.config import Data, Files, ModelName, given_settings
 from recbole_debias.data import Dataset
@@ -18,8 +20,6 @@ from recbole_debias.data.prepare import prepare_rows
 from recbole_debias.data.rows import Part, Rows
 from recbole_debias.errors import InputError
 from recbole_debias.evaluator.references import References
-from recbole_debias.experiment.parcel import Parcel
-from recbole_debias.experiment.ray_runtime import job_resources
 from recbole_debias.quick_start import train_and_test
 from recbole_debias.settings import layers
 from recbole_debias.settings.admission import admitted

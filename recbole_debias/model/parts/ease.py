@@ -15,7 +15,14 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from recbole_debias.data.training_rows import TrainingRows
-from recbole_debias.model.parts.item_links import TIE_BREAK, DenseSolver, Links, LinkSolver, SparseSolver, solver_class
+from recbole_debias.model.parts.item_links import (
+    TIE_BREAK,
+    Links,
+    LinkSolver,
+    SparseSolver,
+    solver_class,
+    stored_solver_class,
+)
 from recbole_debias.model.parts.ladder import Ladder
 from recbole_debias.model.ranker import Choices, Judge
 from recbole_debias.settings.schema import Candidates, Group, Share
@@ -140,7 +147,7 @@ class ItemLinks:
     def load_state(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
         """Take what `state` gave out of a model's other parameters, and return the rest."""
         state = {name.removeprefix(_STORED): value for name, value in parameters.items() if name.startswith(_STORED)}
-        form = SparseSolver if state.get("is_sparse") else DenseSolver  # Format 1 names no form, and is always dense.
+        form = stored_solver_class(state.get("is_sparse"))
         if form is not self._form:
             self._form, self._solver, self._solved = form, None, None
         self._is_final = "reg" in state

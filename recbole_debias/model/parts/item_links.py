@@ -6,7 +6,7 @@ dense     P = (G + λI)^-1;   B_ij = -P_ij / P_jj
 sparse    (G_NN + diag(λ + d G_ii)) B_Nj = G_Nj, where N holds the items with the highest G_ij / sqrt(G_ii + 2)
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar, Self
 
 import numpy as np
@@ -17,8 +17,8 @@ from torch import Tensor
 from recbole_debias.errors import InputError, require_memory
 from recbole_debias.kernels.csr import Csr, dense_product
 from recbole_debias.kernels.inverse import positive_definite_inverse
-from recbole_debias.kernels.neighbours import nearest_items, regress_on_nearest
 from recbole_debias.kernels.sparse import SparseMatrix
+from recbole_debias.model.parts.neighbourhoods import Neighbourhoods
 
 # Here a dense solve takes under a second on one core, and is about 1% more accurate.
 MOST_DENSE_ITEMS = 5000
@@ -101,11 +101,25 @@ class DenseSolver:
         matrix = self._gram.clone()
         matrix.diagonal().add_(reg)
         try:
-            inverse = positive_definite_inverse(matrix)
+            inverse = self._inverted(matrix)
         except torch.linalg.LinAlgError:
-            message = f"Bad value {reg:g} for 'ease_reg': it is too small to make the matrix invertible."
-            raise InputError(message) from None
+            raise InputError(
+                f"Bad value {reg:g} for 'ease_reg': it is too small to make the matrix invertible."
+            ) from None
         return DenseLinks(inverse.div_(-inverse.diagonal()).fill_diagonal_(0))
+
+    def solve_each(self, regs: Sequence[float]) -> Iterator[DenseLinks]:
+        return map(self.solve, regs)
+
+    def _inverted(self, matrix: Tensor) -> Tensor:
+        return positive_definite_inverse(matrix)
+
+
+class Format1Solver(DenseSolver):
+    """A run of format 1 stores no links. They must round as they did then, or tied items would change places."""
+
+    def _inverted(self, matrix: Tensor) -> Tensor:
+        return torch.cholesky_inverse(torch.linalg.cholesky(matrix.T)).T.contiguous()
 
 
 class SparseSolver:
@@ -122,16 +136,19 @@ class SparseSolver:
         plain, weighted = (
             _in_short_histories(matrix[:, self._order]) for matrix in (train, _weighted(train, user_exponent))
         )
-        self._by_item, self._by_user = Csr.of(plain.T.tocsr()), Csr.of(weighted)
         self._diagonal = np.bincount(plain.indices, plain.data * weighted.data, minlength=len(counts))
         most = np.minimum(_NEIGHBOURS_A_ROW * counts[self._order], _MOST_NEIGHBOURS)
-        self._nearest = nearest_items(self._by_item, self._by_user, (self._diagonal + _SHRINKAGE) ** -0.5, most)
+        self._neighbourhoods = Neighbourhoods(plain, weighted, (self._diagonal + _SHRINKAGE) ** -0.5, most)
 
     def solve(self, reg: float) -> SparseLinks:
-        nearest, order = self._nearest, self._order
-        weights = regress_on_nearest(self._by_item, self._by_user, nearest, reg + _RIDGE_BY_COUNT * self._diagonal)
-        by_target = csr_array((weights, order[nearest.indices], nearest.indptr), nearest.shape)[np.argsort(order)]
-        return SparseLinks(Csr.of(by_target.T.tocsr()), self.device)
+        return next(self.solve_each([reg]))
+
+    def solve_each(self, regs: Sequence[float]) -> Iterator[SparseLinks]:
+        """The links for each λ. They share the gathering of every `G_NN`, which is most of the work."""
+        nearest, order = self._neighbourhoods.nearest, self._order
+        for weights in self._neighbourhoods.regress(np.add.outer(regs, _RIDGE_BY_COUNT * self._diagonal)):
+            by_target = csr_array((weights, order[nearest.indices], nearest.indptr), nearest.shape)[np.argsort(order)]
+            yield SparseLinks(Csr.of(by_target.T.tocsr()), self.device)
 
 
 LinkSolver = DenseSolver | SparseSolver
@@ -140,6 +157,13 @@ LinkSolver = DenseSolver | SparseSolver
 def solver_class(n_items: int) -> type[DenseSolver] | type[SparseSolver]:
     """The solver that suits a catalogue of this size."""
     return DenseSolver if n_items <= MOST_DENSE_ITEMS else SparseSolver
+
+
+def stored_solver_class(is_sparse: bool | None) -> type[DenseSolver] | type[SparseSolver]:
+    """The solver of a stored run. Format 1 names no form."""
+    if is_sparse is None:
+        return Format1Solver
+    return SparseSolver if is_sparse else DenseSolver
 
 
 def link_solver(train: csr_array, user_exponent: float, device: torch.device) -> LinkSolver:

@@ -4,12 +4,14 @@ import atexit
 import logging
 import os
 import site
+import socket
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import torch
 
@@ -21,6 +23,7 @@ from recbole_debias.process import own_environment
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "TUNE_DISABLE_AUTO_INIT": "1", "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1"}
 _HOME_VARIABLES = ("HOME", "USERPROFILE")  # The second is that of Windows.
 _JOBS_A_GPU = 4
+_SECONDS_TO_CONNECT = 5
 
 
 @cache
@@ -99,6 +102,20 @@ def _init(address: str, **options: Any) -> None:
         raise InputError(f"Cannot {attempt}: {error}{advice}") from None
 
 
+def _join(address: str) -> None:
+    """Ray would go on asking a wrong address for many minutes."""
+    if address != "auto":  # Ray's word for the cluster that this machine belongs to.
+        try:
+            place = urlsplit(address if "://" in address else f"//{address}")
+            if not (place.hostname and place.port):
+                raise ValueError("write it as HOST:PORT")
+            socket.create_connection((place.hostname, place.port), _SECONDS_TO_CONNECT).close()
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot join Ray at {address}: {error}.") from None
+    with _environment({"RAY_gcs_server_port_wait_time_s": "1"}):  # One attempt, in case that port is not Ray's.
+        _init(address)
+
+
 @contextmanager
 def _local_ray(cpus: int | None, gpu: int | None) -> Iterator[None]:
     with loopback_only(), ExitStack() as stack:
@@ -137,7 +154,7 @@ def ray_session(address: str | None = None, cpus: int | None = None, gpu: int | 
         else:
             if address and not ray.is_initialized():
                 stack.callback(ray.shutdown)
-                _init(address)
+                _join(address)
             _refuse_choice_of_gpu(gpu)
         yield
 

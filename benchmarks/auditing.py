@@ -1,15 +1,13 @@
 """Times `audit` and `rerank` on generated lists, in units of T: one epoch of RecBole's own BPR on FOLDER."""
 
 import argparse
-import resource
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from generated import write_clicks
-from jobs import Jobs
-from speed import STOCK_EPOCH
+from stopwatch import Stopwatch
 
 
 def write_lists(path: Path, past: pd.DataFrame, rows: int, length: int, shuffled: bool = False) -> str:
@@ -24,22 +22,11 @@ def write_lists(path: Path, past: pd.DataFrame, rows: int, length: int, shuffled
     return str(path)
 
 
-def cpu_seconds() -> float:
-    """Of all jobs so far. On a busy machine it says more than the clock."""
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def measure(folder: Path, rows: int, scratch: Path) -> None:
-    jobs = Jobs(scratch)
-    unit = float(jobs.python("-c", STOCK_EPOCH, str(folder.parent), folder.name).output)
-    print(f"T = {unit:.2f} s", flush=True)
+    watch = Stopwatch(folder, scratch)
 
     def show(name: str, *words: str) -> None:
-        before = cpu_seconds()
-        job = jobs.command(*words, "--threads=1", "--use_gpu=false")
-        times = f"{job.seconds:6.1f} s {job.seconds / unit:5.1f} T, CPU {cpu_seconds() - before:6.1f} s"
-        print(f"{name:58} {times}, {job.gigabytes:.1f} GB", flush=True)
+        watch.show_job(name, watch.command(*words, "--threads=1", "--use_gpu=false"))
 
     large = write_clicks(scratch / "large.csv", rows)
     short = write_lists(scratch / "short.csv", pd.read_csv(large), rows, 20)

@@ -15,6 +15,7 @@ from recbole_debias.data.rows import Rows
 from recbole_debias.evaluator.accuracy import Accuracy
 from recbole_debias.evaluator.lists import rank
 from recbole_debias.evaluator.metrics import Scored, scored
+from recbole_debias.kernels.memory import reusing_memory
 from recbole_debias.kernels.runtime import set_threads
 from recbole_debias.model.parts.item_links import TIE_BREAK, Links, link_solver
 from recbole_debias.ranking.blocks import best_items
@@ -27,6 +28,7 @@ _CHOICE_USERS = 4096
 References = dict[str, Scored]
 
 
+@reusing_memory()
 def measure_references(valid: HeldOut, test: HeldOut) -> References:
     """The test scores of each of `reference_scorers`."""
     config, k = test.config, max(test.config.typed.topk)
@@ -59,10 +61,14 @@ def reference_scorers(config: Config, valid: Queries, before: Rows, rows: Rows) 
         yield "recent bestsellers", same_for_all(rows.recent_popularity(half_life), device)
 
     solver = link_solver(before.train, 0.0, device)
-    reg, links = max(
-        ((reg, solver.solve(reg)) for reg in solver.regs),
-        key=lambda solved: valid_score(_by_links(solved[1], config, before)),
-    )
+    best_score = -np.inf
+    for next_reg in solver.regs:
+        next_links = solver.solve(next_reg)
+        score = valid_score(_by_links(next_links, config, before))
+        if score <= best_score:  # Past the peak; each further λ would cost another solve.
+            break
+        best_score, reg, links = score, next_reg, next_links
+    del next_links
     if rows is not before:
         del solver, links
         links = link_solver(rows.train, 0.0, device).solve(reg)

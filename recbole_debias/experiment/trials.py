@@ -34,11 +34,10 @@ def _needs(searches: Sequence[Search]) -> dict[str, float]:
 
 def run_trials(ledgers: Mapping[str, Ledger], keep: Callable[[str, Entry], None]) -> None:
     """Run the trials that are left of the named searches, and hand each to `keep` as it ends."""
-    from ray import tune
-
     count = sum(len(ledger.left()) for ledger in ledgers.values())
     if not count:
         return
+    from ray import tune
 
     class NextTrial(tune.search.Searcher):
         def suggest(self, trial_id: str) -> dict[str, Any] | None:

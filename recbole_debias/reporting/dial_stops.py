@@ -2,10 +2,6 @@
 
 from typing import NamedTuple
 
-import torch
-from recbole.data.interaction import Interaction
-from torch import Tensor
-
 from recbole_debias.adapter.stock_ranker import ranker_of
 from recbole_debias.data.held_out import HeldOut
 from recbole_debias.data.queries import everyone
@@ -13,7 +9,7 @@ from recbole_debias.evaluator.lists import Lists, rank
 from recbole_debias.evaluator.scorers import undialled_scorer
 from recbole_debias.ranking.curve import Curve, Point
 from recbole_debias.ranking.dial import Dial, unpriced_dial
-from recbole_debias.ranking.final_scores import Scorer, as_served
+from recbole_debias.ranking.final_scores import as_served, scoring_once
 from recbole_debias.ranking.prices import work_out
 from recbole_debias.serving import Run
 
@@ -47,23 +43,10 @@ def stops_of(run: Run, test: HeldOut, own_lists: Lists, k: int) -> list[Stop]:
         return work_out(point.setting, undialled, users, rows, curve.k, config.device)
 
     ranker = ranker_of(model, config, rows)
-    own_scores = _once_for_each_block(ranker.scorer(ranker.choices))
+    own_scores = scoring_once(ranker.scorer(ranker.choices))
     ranked = rank([as_served(own_scores, config, rows, dial_at(point)) for point, _ in others], test, k)
     stops += [Stop(budget, point, lists, is_own=False) for (point, budget), lists in zip(others, ranked, strict=True)]
     return sorted(stops, key=lambda stop: stop.budget)
-
-
-def _once_for_each_block(scorer: Scorer) -> Scorer:
-    """`rank` hands one block of queries to every position in turn, and the model need score it only once."""
-    last_block, last_scores = None, torch.empty(0)
-
-    def score(block: Interaction) -> Tensor:
-        nonlocal last_block, last_scores
-        if block is not last_block:
-            last_block, last_scores = block, scorer(block)
-        return last_scores.clone()  # A dial changes its scores in place.
-
-    return score
 
 
 def _budgets_by_point(curve: Curve, own_budget: float) -> dict[Point, float]:

@@ -100,7 +100,9 @@ def train_and_test(
         in_folder = f" in {folder.path}" if folder else ""
         logger.info("Training %s%s (%s)%s", config.model, on_backbone, config.device, in_folder)
         trainer.folder = folder
+        laps = _Laps()
         trainer.fit(train, valid, saved=bool(folder), show_progress=config.typed.show_progress)
+        laps.end("training")
         result, chosen, valid_scored = _about_training(trainer, rows), trainer.chosen, trainer.valid_scored
         del train
         if rows.tests_a_second_model:
@@ -109,12 +111,15 @@ def train_and_test(
             del trainer
             gc.collect()  # Or two models would be in memory at once.
             trainer = retrain(config, test.training, chosen, "measured", folder)
+            laps.end("training again")
         outcome = Outcome.of(trainer.model, test)
         trainer.wandblogger.log_eval_metrics(outcome.test.metrics, head="eval")
         del trainer
         gc.collect()
+        laps.end("test")
         if references is None:
             references = measure_references(valid, test) if config.typed.references else {}
+            laps.end("references")
         result |= outcome.as_plain() | {
             "references": {name: reference.metrics for name, reference in references.items()},
             "conclusion": conclusion(outcome, valid_scored, references),
@@ -124,10 +129,23 @@ def train_and_test(
             del valid, test
             logger.info("Refitting on all rows for %d epoch(s). The scores stay the measured model's.", chosen.epochs)
             retrain(config, rows.all_for_training(), chosen, "refit", folder)
-        result["seconds"]["total"] = round(time.perf_counter() - started, 4)
+            laps.end("refit")
+        result["seconds"] |= {"steps": laps.seconds, "total": round(time.perf_counter() - started, 4)}
         if folder:
             folder.finish(result)
     return result | {"valid_score_bigger": config.valid_metric_bigger, "output": folder and str(folder.path)}
+
+
+class _Laps:
+    """The seconds of steps that follow one another."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+        self._last_end = time.perf_counter()
+
+    def end(self, step: str) -> None:
+        began, self._last_end = self._last_end, time.perf_counter()
+        self.seconds[step] = round(self._last_end - began, 4)
 
 
 def _about_training(trainer: Trainer, rows: Rows) -> dict[str, Any]:

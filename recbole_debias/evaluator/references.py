@@ -1,6 +1,6 @@
 """Simple recommenders that every result stands beside: a model that cannot beat them is not worth serving."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from recbole_debias.evaluator.lists import rank
 from recbole_debias.evaluator.metrics import Scored, scored
 from recbole_debias.kernels.memory import reusing_memory
 from recbole_debias.kernels.runtime import set_threads
-from recbole_debias.model.parts.item_links import TIE_BREAK, Links, link_solver
+from recbole_debias.model.parts.item_links import TIE_BREAK, Links, LinkSolver, link_solver
 from recbole_debias.ranking.blocks import best_items
 from recbole_debias.ranking.final_scores import Scorer, as_served, same_for_all
 
@@ -60,19 +60,26 @@ def reference_scorers(config: Config, valid: Queries, before: Rows, rows: Rows) 
         )
         yield "recent bestsellers", same_for_all(rows.recent_popularity(half_life), device)
 
-    solver = link_solver(before.train, 0.0, device)
-    best_score = -np.inf
-    for next_reg in solver.regs:
-        next_links = solver.solve(next_reg)
-        score = valid_score(_by_links(next_links, config, before))
-        if score <= best_score:  # Past the peak; each further λ would cost another solve.
-            break
-        best_score, reg, links = score, next_reg, next_links
-    del next_links
+    reg, links = _best_links(
+        link_solver(before.train, 0.0, device), lambda one: valid_score(_by_links(one, config, before))
+    )
     if rows is not before:
-        del solver, links
+        del links
         links = link_solver(rows.train, 0.0, device).solve(reg)
     yield "EASE", _by_links(links, config, rows)
+
+
+def _best_links(solver: LinkSolver, score_of: Callable[[Links], float]) -> tuple[float, Links]:
+    """λ rises only while the score does, as each value costs a solve."""
+    solved = zip(solver.regs, solver.solve_each(solver.regs), strict=True)
+    best_reg, best_links = next(solved)
+    best_score = score_of(best_links)
+    for reg, links in solved:
+        score = score_of(links)
+        if score <= best_score:
+            break
+        best_score, best_reg, best_links = score, reg, links
+    return best_reg, best_links
 
 
 def _by_links(links: Links, config: Config, rows: Rows) -> Scorer:

@@ -70,7 +70,8 @@ class Rows:
 
     def likes(self, *parts: Part) -> np.ndarray:
         """For each row, is it a like in one of these parts."""
-        return self.liked & np.isin(self.part, parts)
+        in_parts = [self.part == int(part) for part in parts]  # Far faster than `np.isin`.
+        return self.liked & np.any(in_parts, axis=0)
 
     def matrix(self, chosen: np.ndarray) -> csr_array:
         """The users × items matrix of the chosen rows. Its entries are in row order."""

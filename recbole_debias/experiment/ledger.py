@@ -15,6 +15,7 @@ from recbole_debias.config import Config
 from recbole_debias.data.rows import Rows
 from recbole_debias.experiment.points import Draw, draw_of, point_of, ray_domains
 from recbole_debias.experiment.workers import SCORE
+from recbole_debias.settings import layers
 from recbole_debias.settings.spaces import Space
 
 Entry = dict[str, Any]  # What a study keeps of a trial that has ended.
@@ -82,7 +83,7 @@ class Ledger:
             return None
         search = self.search
         if number == 0 and search.starts_at_defaults:
-            point = {name: _setting(search.config, name) for name in search.dimensions}
+            point = {name: layers.value_of(search.config.settings, name) for name in search.dimensions}
             drawn = draw_of(search.dimensions, point)
         else:
             drawn = search.draws[number] or self._choice_of_optuna(number)
@@ -141,10 +142,3 @@ class Ledger:
                 merit = self._merit(entry[SCORE])
                 study.add_trial(optuna.trial.create_trial(params=entry["drawn"], distributions=space, value=merit))
         return dict(study.ask(space).params)
-
-
-def _setting(config: Config, name: str) -> Any:
-    """The value of a setting whose name may be dotted."""
-    outer, _, inner = name.partition(".")
-    value = config.settings.get(outer)
-    return (value or {}).get(inner) if inner else value

@@ -37,6 +37,7 @@ class Model(Ranker, AbstractRecommender):
         rows: The training rows.
         loss_scale: The mean weight of a row in the loss, so that `decay_per_row` means the same for every model.
         epoch: Set by the trainer. Schedules derive from it, so a resumed run needs no more state.
+        steps_an_epoch: Likewise. Under a trainer that sets neither, the first epoch never ends.
     """
 
     Settings: ClassVar[type[schema.Settings]]
@@ -46,6 +47,7 @@ class Model(Ranker, AbstractRecommender):
     settings: schema.Settings
     loss_scale = 1.0
     epoch = 0
+    steps_an_epoch = float("inf")
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)

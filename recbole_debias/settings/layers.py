@@ -65,6 +65,12 @@ def has_key(settings: Mapping[str, Any], key: str) -> bool:
     return inner in (settings.get(outer) or {}) if inner else outer in settings
 
 
+def value_of(settings: Mapping[str, Any], key: str) -> Any:
+    """What nested settings hold under a key, which may be dotted, or `None`."""
+    outer, _, inner = key.partition(".")
+    return (settings.get(outer) or {}).get(inner) if inner else settings.get(outer)
+
+
 def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     """Later layers win."""
     merged: dict[str, Any] = {}

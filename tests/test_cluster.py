@@ -1,45 +1,30 @@
-"""Rays on loopback that a test needs for itself: a private one, and a cluster that loses a node."""
+"""Rays on loopback: a private one, and a cluster of two nodes that the other tests share and that loses nodes."""
 
 import os
+import shutil
+import socket
 import subprocess
 import sys
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
+import pytest
+from helpers import QUICK, same_weights, shop, walks
 
-LOSES_A_NODE = """
-import os, shutil, sys
+import recbole_debias
+from recbole_debias import InputError
+from recbole_debias.cluster import blocks
 from recbole_debias.cluster.ray_runtime import loopback_only, private_home
+from recbole_debias.model.parts import item_links
+from recbole_debias.serving import recommending, tables
+from recbole_debias.trainer.study_folder import StudyFolder
 
-os.environ["RAY_USAGE_STATS_REPORT_URL"] = "http://127.0.0.1:9"
-with loopback_only(), private_home():
-    import recbole_debias
-    from ray.cluster_utils import Cluster
-    from recbole_debias.trainer.study_folder import StudyFolder
-
-    node = {"num_cpus": 1, "num_gpus": 0, "resources": {"TPU": 0}, "object_store_memory": 10**8}
-    cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
-    try:
-        doomed, save = [cluster.add_node(**node)], StudyFolder.save
-
-        def save_then_kill(self):
-            save(self)
-            if self.state["entries"] and doomed and len(os.listdir("nodes")) == 2:
-                cluster.remove_node(doomed.pop(), allow_graceful=False)
-
-        StudyFolder.save = save_then_kill
-        # The nodes are running already, so neither has this folder on its path.
-        sys.path.insert(0, os.path.abspath("only-here"))
-        from outside import Mine
-
-        shutil.rmtree("only-here")
-        settings = {"ray_address": cluster.address, "output": "t", "epochs": 8, "stopping_step": 8, "use_gpu": False}
-        recbole_debias.tune(Mine, sys.argv[1], search="random", trials=5, asha=False, **settings)
-        assert not doomed
-    finally:
-        cluster.shutdown()
-"""
+NODE = {"num_cpus": 1, "num_gpus": 0, "resources": {"TPU": 0}, "object_store_memory": 10**8}
+PRIOR = {"item_prior": "ease", "ease_reg": 50, "ease_discount": 0.2, "prior_weight": 1}
 
 OUTSIDE_MODEL = """
 import os, ray, time, torch
@@ -110,13 +95,163 @@ def test_a_private_ray_keeps_to_its_share_of_the_machine_and_leaves_the_home_and
         assert os.listdir(scratch) == os.listdir("home") == []
 
 
-def test_a_search_sends_an_outside_model_to_each_node_and_outlives_one(clicks_file):
+@pytest.mark.parametrize("address", ["127.0.0.1:{closed}", "ray://127.0.0.1:{closed}", "127.0.0.1", "127.0.0.1:x"])
+def test_a_wrong_address_is_refused_at_once(command, address):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address, started = address.format(closed=unused.getsockname()[1]), time.monotonic()
+        status, _, error = command("recommend", "no-run", f"--ray_address={address}", "--output=lists.csv")
+    assert status == 1 and error.startswith(f"error: Cannot join Ray at {address}: ")
+    assert time.monotonic() - started < 30 and os.listdir() == []
+
+
+@pytest.fixture(scope="module")
+def joined_cluster():
+    with loopback_only(), pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as scratch:
+        from ray.cluster_utils import Cluster
+
+        patch.setenv("RAY_USAGE_STATS_REPORT_URL", "http://127.0.0.1:9")
+        notices_soon = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 300}
+        with private_home():
+            head = NODE | {"include_dashboard": False, "temp_dir": scratch, "_system_config": notices_soon}
+            cluster = Cluster(initialize_head=True, head_node_args=head)
+            patch.setenv("RAY_AUTH_TOKEN_PATH", str(Path.home() / ".ray" / "auth_token"))
+        try:
+            with recbole_debias.ray_session(cluster.address):  # Each new session would start new workers.
+                yield cluster
+        finally:
+            cluster.shutdown()
+
+
+@pytest.fixture
+def cluster(joined_cluster):
+    """With two nodes, whatever an earlier test has done to the second."""
+    if not joined_cluster.worker_nodes:
+        with private_home():
+            joined_cluster.add_node(**NODE)
+    return joined_cluster
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(tables, "_LINES_A_BLOCK", 1000)
+
+
+@contextmanager
+def losing_a_node(cluster, monkeypatch):
+    """The second node is killed in the middle of its first block. The other one waits for that."""
+    [doomed], mark, plain_map = cluster.worker_nodes, os.path.abspath("at-work"), blocks.map_on_cluster
+    doomed_id = doomed.node_id
+
+    def wait_for_mark():
+        deadline = time.monotonic() + 120
+        while not os.path.exists(mark):
+            assert time.monotonic() < deadline, "The second node got no work."
+            time.sleep(0.1)
+
+    def held_up_map(address, work, items):
+        def held_up(block):
+            import ray
+
+            if ray.get_runtime_context().get_node_id() == doomed_id:
+                open(mark, "w").close()
+                time.sleep(600)
+            wait_for_mark()
+            return work(block)
+
+        return plain_map(address, held_up, items)
+
+    with monkeypatch.context() as patch, ThreadPoolExecutor(1) as pool:
+        for module in (blocks, recommending):
+            patch.setattr(module, "map_on_cluster", held_up_map)
+        killed = pool.submit(lambda: (wait_for_mark(), cluster.remove_node(doomed, allow_graceful=False)))
+        yield
+        killed.result()
+
+
+def test_results_come_in_order_and_only_a_few_blocks_ahead(cluster):
+    numbers = iter(range(100))
+    results = blocks.map_on_cluster(cluster.address, lambda number: (number, os.getpid()), numbers)
+    first, process = next(results)
+    assert (first, next(numbers)) == (0, 4) and process != os.getpid()
+    assert [number for number, _ in results] == [1, 2, 3, *range(5, 100)]
+
+
+def test_an_error_in_a_block_is_raised_as_it_would_be_here(cluster):
+    def refuse(block):
+        raise InputError(f"Not {block}.")
+
+    with pytest.raises(InputError, match=r"^Not 7\.$"):
+        list(blocks.map_on_cluster(cluster.address, refuse, [7]))
+
+
+def test_the_command_writes_the_same_file_and_only_the_flag_imports_ray(cluster):
+    recbole_debias.run("DTDN", shop(), output="run", epochs=1, **QUICK | PRIOR)
+    program = """
+import sys
+from recbole_debias.cli import main
+words = ["recommend", "run", "--accuracy_budget=0.3"]
+assert main([*words, "--output=here.csv"]) == 0 and "ray" not in sys.modules
+assert main([*words, "--output=there.csv", "--ray_address", sys.argv[1]]) == 0 and "ray" in sys.modules
+"""
+    done = subprocess.run([sys.executable, "-c", program, cluster.address], capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    assert Path("here.csv").read_bytes() == Path("there.csv").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("model", "settings"),
+    [("DTDN", PRIOR), ("PopEASE", {}), ("LightGCN", {"dial": True}), ("ItemKNN", {}), ("DCRec", {}), ("SASRec", {})],
+)
+def test_any_model_gives_the_same_lists_under_any_limits(cluster, small_blocks, model, settings):
+    data = walks() if model in ("DCRec", "SASRec") else shop()
+    folder = recbole_debias.run(model, data, epochs=1, **QUICK | settings)["output"]
+    budget = 0.3 if model in ("DTDN", "PopEASE", "LightGCN") else None
+    run = recbole_debias.load(folder, accuracy_budget=budget, candidates=[f"i{number}" for number in range(5, 300)])
+    history = None if model in ("LightGCN", "ItemKNN") else {"new": ["i3", "i8"], "u1": ["i9"]}
+    for request in ({}, {"users": [*run.rows.user_ids[1:], "new", "nobody"], "history": history, "blocked": ["i7"]}):
+        there = run.recommend(**request, ray_address=cluster.address)
+        pd.testing.assert_frame_equal(there, run.recommend(**request), check_exact=True)
+
+
+def test_lists_of_an_outside_model_outlive_a_node(cluster, small_blocks, monkeypatch):
+    Path("mine.py").write_text(OUTSIDE_MODEL)
+    recbole_debias.run("mine.py:Mine", shop(), output="run", epochs=1, **QUICK)
+    recbole_debias.recommend("run", "here.parquet", model="mine.py:Mine")
+    with losing_a_node(cluster, monkeypatch):
+        recbole_debias.recommend("run", "there.parquet", model="mine.py:Mine", ray_address=cluster.address)
+    assert Path("here.parquet").read_bytes() == Path("there.parquet").read_bytes()
+
+
+def test_a_run_solves_the_same_links_outlives_a_node_and_keeps_no_address(cluster, monkeypatch):
+    monkeypatch.setattr(item_links, "MOST_DENSE_ITEMS", 10)
+    settings = QUICK | {"references": True, "dial": False, "ease_reg": [10, 50]}
+    here = recbole_debias.run("PopEASE", shop(), output="here", **settings)
+    with losing_a_node(cluster, monkeypatch), blocks.on_cluster(cluster.address):
+        there = recbole_debias.run("PopEASE", shop(), output="there", **settings)
+    assert here["references"] == there["references"]
+    stored = [recbole_debias.load(name).folder.snapshot("measured").tensors for name in ("here", "there")]
+    assert same_weights(*stored) and any("links/values" in name for name in stored[1])
+    assert not any(cluster.address.encode() in path.read_bytes() for path in Path("there").iterdir())
+
+
+def test_a_search_sends_an_outside_model_to_each_node_and_outlives_one(cluster, clicks_file, monkeypatch):
     Path("nodes").mkdir()
     Path("only-here").mkdir()
     Path("only-here/outside.py").write_text(OUTSIDE_MODEL)
-    done = subprocess.run(
-        [sys.executable, "-c", LOSES_A_NODE, clicks_file], capture_output=True, text=True, timeout=400
-    )
-    assert done.returncode == 0, done.stderr
+    monkeypatch.syspath_prepend("only-here")  # The nodes are running already, so neither has it on its path.
+    from outside import Mine
+
+    shutil.rmtree("only-here")
+    doomed, save = list(cluster.worker_nodes), StudyFolder.save
+
+    def save_then_kill(self):
+        save(self)
+        if self.state["entries"] and doomed and len(os.listdir("nodes")) == 2:
+            cluster.remove_node(doomed.pop(), allow_graceful=False)
+
+    monkeypatch.setattr(StudyFolder, "save", save_then_kill)
+    settings = {"ray_address": cluster.address, "output": "t", "epochs": 8, "stopping_step": 8, "use_gpu": False}
+    recbole_debias.tune(Mine, clicks_file, search="random", trials=5, asha=False, **settings)
     assert list(pd.read_csv("t/summary.csv")["status"]) == ["finished"] * 5
-    assert len(os.listdir("nodes")) == 2
+    assert not doomed

@@ -69,6 +69,14 @@ def test_sparse_links_regress_each_item_on_its_nearest(monkeypatch, floats_a_rou
         assert matrix_of(links, 40) == pytest.approx(expected, abs=1e-3)
 
 
+def test_the_number_of_blocks_changes_no_link(monkeypatch):
+    x = csr_array(random_rows())
+    at_once = matrix_of(SparseSolver(x, 0.2, CPU).solve(5), 40)
+    monkeypatch.setattr(neighbourhoods, "blocks_at_once", lambda: 7)
+    monkeypatch.setattr(neighbourhoods, "_FLOATS_A_ROUND", 10_000)
+    assert np.array_equal(matrix_of(SparseSolver(x, 0.2, CPU).solve(5), 40), at_once)
+
+
 def test_equally_near_items_do_not_push_out_a_nearer_one():
     x = csr_array(np.array([[1, 1, 1, 1, 1, 1], [1, 0, 0, 0, 0, 1]], np.float32))
     nearest = neighbours.nearest_items(Csr.of(x.T.tocsr()), Csr.of(x), np.ones(6), np.full(6, 3), slice(0, 6))

@@ -57,6 +57,7 @@ def recommend(
     *,
     where: Where | None = None,
     accuracy_budget: float | None = None,
+    ray_address: str | None = None,
     overwrite: bool = False,
     **settings: Any,
 ) -> None:
@@ -72,6 +73,7 @@ def recommend(
         use: Which of the run's models ranks. By default it is the refit one, where there is one.
         where: Conditions on the columns of the item file that listed items meet, such as `{"genres": "Comedy"}`.
         accuracy_budget: Another budget than the run's own.
+        ray_address: A Ray cluster whose CPUs rank the users. The lists are the same, and are written here.
         overwrite: Whether a file that does not hold earlier lists may be replaced.
         **settings: Anything that `load` takes, such as `candidates` or `blocked`.
 
@@ -90,6 +92,7 @@ def recommend(
         history=history,
         use=use,
         where=where,
+        ray_address=ray_address,
         overwrite=overwrite,
         settings=settings,
     )

@@ -2,10 +2,12 @@
 
 import pickle
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
+import recbole_debias
 from recbole_debias import registry
 from recbole_debias.errors import InputError
 
@@ -20,15 +22,33 @@ class Parcel(NamedTuple):
     @classmethod
     def pack(cls) -> Self:
         """All the outside parts that are in use in this process."""
-        return cls(
-            {kind.kind: {name: _by_value(one) for name, one in kind.outsiders().items()} for kind in registry.ALL}
-        )
+        entries = {
+            kind.kind: {name: _pickled(one, [one], one.__name__) for name, one in kind.outsiders().items()}
+            for kind in registry.ALL
+        }
+        return cls(entries)
 
     def unpack(self) -> None:
         """Register them in this process."""
         for kind in registry.ALL:
             for name, pickled in self.entries[kind.kind].items():
                 kind.register_as(name, pickle.loads(pickled))
+
+
+class WithOutsideCode:
+    """A function that holds a model, for workers that may lack its class. Each worker unpacks a copy of its own."""
+
+    def __init__(self, work: Callable[[Any], Any]) -> None:
+        outsiders = [one for kind in registry.ALL for one in kind.outsiders().values()]
+        self._pickled = _pickled(work, outsiders, "The model")
+
+    @cached_property
+    def _work(self) -> Callable[[Any], Any]:
+        recbole_debias.register()  # RecBole must be repaired before the model's class imports it.
+        return pickle.loads(vars(self).pop("_pickled"))
+
+    def __call__(self, block: Any) -> Any:
+        return self._work(block)
 
 
 def _packages_of(entry: Any) -> Iterator[str]:
@@ -39,17 +59,19 @@ def _packages_of(entry: Any) -> Iterator[str]:
             yield package
 
 
-def _by_value(entry: Any) -> bytes:
+def _pickled(value: Any, entries: Iterable[Any], name: str) -> bytes:
+    """`value`, with whatever code it needs from the packages of the entries."""
     from ray import cloudpickle
 
+    packages = {package for entry in entries for package in _packages_of(entry)}
     with ExitStack() as stack:
-        for package in set(_packages_of(entry)) - cloudpickle.list_registry_pickle_by_value():
+        for package in packages - cloudpickle.list_registry_pickle_by_value():
             cloudpickle.register_pickle_by_value(sys.modules[package])
             stack.callback(cloudpickle.unregister_pickle_by_value, sys.modules[package])
         try:
-            return bytes(cloudpickle.dumps(entry))
+            return bytes(cloudpickle.dumps(value))
         except (TypeError, pickle.PicklingError) as error:
             raise InputError(
-                f"{entry.__name__} cannot be sent to Ray's workers: {error}. Create that object inside a method, and "
+                f"{name} cannot be sent to Ray's workers: {error}. Create that object inside a method, and "
                 "not at the top of the file."
             ) from None

@@ -25,6 +25,7 @@ def add_to(commands: Commands) -> None:
         "--exclude", help="what lists leave out: all (default), none, or of train,valid,test,disliked"
     )
     recommend.add_argument("--history", metavar="FILE", help="more interactions, such as those of new users")
+    recommend.add_argument("--ray_address", metavar="HOST:PORT", help="a Ray cluster that ranks the users")
 
     similar = add_command(commands, "similar", "Write the items that are most like each of some items.", _similar)
     similar.add_argument("--items", help="ids with commas between them (default: all)")
@@ -70,6 +71,7 @@ def _recommend(args: argparse.Namespace, settings: dict[str, Any]) -> None:
         history=args.history,
         use=args.use,
         where=args.where,
+        ray_address=args.ray_address,
         **settings,
     )
     if args.output:

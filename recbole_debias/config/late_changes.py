@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from recbole_debias.config.config import Config
 from recbole_debias.errors import InputError
-from recbole_debias.settings.schema import DataSettings, RecipeSettings, TrainingSettings
+from recbole_debias.settings.schema import LIMITS, DataSettings, RecipeSettings, TrainingSettings
 
 Reader = Literal["data set", "loader", "model", "trainer"]
 
@@ -21,7 +21,7 @@ class BuiltWith:
 
     def _keys(self) -> Collection[str]:
         if self.reader == "data set":
-            return [*DataSettings.model_fields, "eval_args", "candidates", "blocked"]
+            return [*DataSettings.model_fields, "eval_args", *LIMITS]
         if self.reader == "loader":
             return ["train_batch_size", "steps_per_epoch", "train_neg_sample_args", "shuffle"]
         if self.reader == "model":

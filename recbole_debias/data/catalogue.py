@@ -15,11 +15,9 @@ from recbole_debias.data.reading.table import Layout, match
 from recbole_debias.data.reading.titles import read_item_file
 from recbole_debias.data.rows import Rows
 from recbole_debias.errors import InputError
-from recbole_debias.settings.schema import DataSettings, Settings
+from recbole_debias.settings.schema import LIMITS, DataSettings, Settings
 
 logger = logging.getLogger(__name__)
-
-LIMITS = ("candidates", "blocked")
 
 
 def read_item_ids(given: str | Path | pd.DataFrame | Iterable[object], settings: DataSettings) -> list[str]:

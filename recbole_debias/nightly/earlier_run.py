@@ -9,11 +9,10 @@ import numpy as np
 from recbole_debias.config import Config
 from recbole_debias.config.config import Data
 from recbole_debias.config.model_names import resolve_alias
-from recbole_debias.data.catalogue import LIMITS
 from recbole_debias.data.rows import Part, Rows
 from recbole_debias.errors import InputError
 from recbole_debias.outputs import expanded
-from recbole_debias.settings.schema import DataSettings
+from recbole_debias.settings.schema import LIMITS, DataSettings
 from recbole_debias.splits.periods import ticks_a_second
 from recbole_debias.trainer.choosing import Chosen
 from recbole_debias.trainer.run_folder import LOCAL, RunFolder

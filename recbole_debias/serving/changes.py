@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from recbole_debias.config.stored import StoredConfig
-from recbole_debias.data.catalogue import LIMITS, described, limited, read_item_ids
+from recbole_debias.data.catalogue import described, limited, read_item_ids
 from recbole_debias.data.rows import Rows
 from recbole_debias.errors import InputError
 from recbole_debias.settings import layers
 from recbole_debias.settings.admission import admitted
 from recbole_debias.settings.files import aliases
-from recbole_debias.settings.schema import EvaluationSettings
+from recbole_debias.settings.schema import LIMITS, EvaluationSettings
 from recbole_debias.trainer.run_folder import LOCAL, RunFolder
 
 _HOW_TO_READ = {"columns": None, "encoding": "utf-8", "field_separator": None, "time_format": None, "quoted": True}

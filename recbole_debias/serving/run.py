@@ -98,6 +98,11 @@ class Run:
         logger.warning("%s", whose_scores(self.folder))
         return Run(measured_folder(self.folder).path, **self.changes)
 
+    def _on_cpu(self) -> "Run":
+        if self.config.device.type == "cpu":
+            return self
+        return self._other_runs.get("cpu", lambda: Run(self.folder.path, **self.changes | {"use_gpu": False}))
+
     def _say_once(self, sentence: str) -> None:
         self._said.get(sentence, lambda: logger.warning("%s", sentence))
 
@@ -166,6 +171,7 @@ class Run:
         candidates: ItemList | None = None,
         blocked: ItemList | None = None,
         where: Where | None = None,
+        ray_address: str | None = None,
     ) -> pd.DataFrame:
         """Each user's top items. The best are picked among those that the limits leave, so lists stay full.
 
@@ -182,13 +188,15 @@ class Run:
             blocked: Items never to list, likewise.
             where: Conditions on the columns of the item file, such as `{"genres": "Comedy"}`. An item must meet all of
                 them, and a list of values allows any one.
+            ray_address: A Ray cluster whose CPUs rank the users. The model is sent there at each call.
 
         Returns:
             A row for each user and rank, with `user_id`, `rank`, `item_id`, `score` and `source`. The source is
             `model`, `history`, or `fallback` for a user with no likes, who gets what is popular now. Titles and the
             parts of the score follow where the run has them.
         """
-        return as_frame(self._recommended(users, top, exclude, history, use, Limits(candidates, blocked, where)))
+        limits = Limits(candidates, blocked, where)
+        return as_frame(self._recommended(users, top, exclude, history, use, limits, ray_address))
 
     def stream(
         self,
@@ -201,13 +209,15 @@ class Run:
         candidates: ItemList | None = None,
         blocked: ItemList | None = None,
         where: Where | None = None,
+        ray_address: str | None = None,
     ) -> Iterator[pa.Table]:
         """The lists of `recommend`, which explains the arguments, for more users than fit in memory at once.
 
         Returns:
             Arrow tables of a bounded size, each with the whole lists of some users.
         """
-        return map(as_arrow, self._recommended(users, top, exclude, history, use, Limits(candidates, blocked, where)))
+        limits = Limits(candidates, blocked, where)
+        return map(as_arrow, self._recommended(users, top, exclude, history, use, limits, ray_address))
 
     def _recommended(
         self,
@@ -217,6 +227,7 @@ class Run:
         history: History | None,
         use: str | None,
         limits: Limits,
+        ray_address: str | None,
     ) -> Iterator[Columns]:
         check_top(top)
         excluded = parse_exclude(exclude)
@@ -224,10 +235,12 @@ class Run:
             self._say_once(_AS_TESTED)
             use = "measured"
         run, stage = self._serving(use)
+        if ray_address:
+            run = run._on_cpu()
         model, rows = run._models.get(stage)
         recommender = run._recommenders.get(stage, lambda: Recommender(model, run.config, rows, run._known))
         request = make_request(users, history, run.config, run._known)
-        return recommender.lists(request, top, excluded, run._filter.barred(recommender.listable, limits))
+        return recommender.lists(request, top, excluded, run._filter.barred(recommender.listable, limits), ray_address)
 
     def similar(
         self,

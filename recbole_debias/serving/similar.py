@@ -20,9 +20,9 @@ from recbole_debias.kernels.products import all_products
 from recbole_debias.model.ranker import Ranker
 from recbole_debias.ranking.blocks import rank_adjusted
 from recbole_debias.serving.known import Known
-from recbole_debias.serving.recommending import LINES_A_BLOCK, adjustment
 from recbole_debias.serving.request import Ids, as_text
-from recbole_debias.serving.tables import Columns, TextColumn
+from recbole_debias.serving.routes import adjustment
+from recbole_debias.serving.tables import Columns, TextColumn, blocks_of_lists
 
 logger = logging.getLogger(__name__)
 
@@ -46,8 +46,7 @@ class SimilarItems:
         """The lists, a block of items at a time. `barred` takes the place of the run's limits. Errors come at once."""
         items = np.flatnonzero(self.rows.popularity) if asked is None else self._numbers_of(asked)
         top, barred = min(top, self.rows.shape[1] - 1), self._barred if barred is None else barred
-        step = max(1, LINES_A_BLOCK // top)
-        return (self._block(items[start : start + step], top, barred) for start in range(0, len(items), step))
+        return (self._block(items[block], top, barred) for block in blocks_of_lists(len(items), top))
 
     def _numbers_of(self, asked: Ids) -> np.ndarray:
         names = list(dict.fromkeys(as_text(asked)))
@@ -65,7 +64,11 @@ class SimilarItems:
     def _block(self, items: np.ndarray, top: int, barred: np.ndarray) -> Columns:
         queries = Queries(Interaction({_ASKED: torch.from_numpy(items)}), items, hidden=self._itself)
         ranked = rank_adjusted(
-            lambda block: self._likeness(block[_ASKED]), adjustment(None, barred), queries, top, self.device
+            lambda block: self._likeness(block[_ASKED]),
+            adjustment(None, barred, self.device),
+            queries,
+            top,
+            self.device,
         )
         is_real = ranked.items > 0
         places, ranks = is_real.nonzero()

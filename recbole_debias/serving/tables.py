@@ -10,6 +10,8 @@ import pyarrow as pa
 
 from recbole_debias.data.reading.matching import bare_number, other_spelling, places_by_bare_number
 
+_LINES_A_BLOCK = 2**18
+
 
 class Texts:
     """Numbered texts, such as ids or titles. Each form of them is made once, when it is first needed."""
@@ -62,6 +64,12 @@ class TextColumn(NamedTuple):
 
 
 Columns = dict[str, np.ndarray | TextColumn]  # A block of a table. NaN is a cell with no value.
+
+
+def blocks_of_lists(count: int, top: int) -> list[range]:
+    """The places of `count` lists of `top` lines each, in blocks of a bounded size."""
+    step = max(1, _LINES_A_BLOCK // top)
+    return [range(start, min(start + step, count)) for start in range(0, count, step)]
 
 
 def as_arrow(columns: Columns) -> pa.Table:

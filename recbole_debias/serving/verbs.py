@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from recbole_debias.data.catalogue import LIMITS
+from recbole_debias.cluster.blocks import on_cluster
 from recbole_debias.outputs import Recogniser, check_replaceable, expanded
 from recbole_debias.serving.item_filter import Where
 from recbole_debias.serving.request import History, Ids
@@ -16,6 +16,7 @@ from recbole_debias.serving.writing import (
     is_similar_items_file,
     write_table,
 )
+from recbole_debias.settings.schema import LIMITS
 from recbole_debias.storage import write_json
 from recbole_debias.terminal import logging_to_screen
 
@@ -41,13 +42,14 @@ def recommend(
     history: History | None,
     use: str | None,
     where: Where | None,
+    ray_address: str | None,
     overwrite: bool,
     settings: dict[str, Any],
 ) -> None:
-    with logging_to_screen():
+    with logging_to_screen(), on_cluster(ray_address):  # A wrong address fails before a large run is read.
         run = Run(folder, **settings)
         path = _free_path(output, is_lists_file, overwrite, [*_inputs_of(run), history])
-        write_table(path, run.stream(users, top, exclude, history, use, where=where))
+        write_table(path, run.stream(users, top, exclude, history, use, where=where, ray_address=ray_address))
 
 
 def similar(

@@ -1,6 +1,7 @@
 """Tables written a block at a time, as CSV or Parquet."""
 
 import csv
+import functools
 import io
 import itertools
 import json
@@ -8,6 +9,7 @@ import logging
 import re
 import sys
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,11 +19,13 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from recbole_debias.errors import InputError
+from recbole_debias.kernels.runtime import threads
 from recbole_debias.outputs import head
 from recbole_debias.storage import atomic
 
 logger = logging.getLogger(__name__)
 
+_LINES_A_JOB = 2**14
 _STARTS_A_FORMULA = r"^\s*[=+\-@]"
 _HARMLESS = r"^([+\-@][\pL\pN_.]*|[+\-][\d.]+([eE][+\-]?\d+|%))$"  # A signed number or one word: nothing to calculate.
 
@@ -53,7 +57,15 @@ def write_delimited(file: BinaryIO, tables: Iterable[pa.Table], separator: str) 
         options = pyarrow.csv.WriteOptions(
             include_header=False, delimiter=separator, quoting_style="needed" if quotes else "none"
         )
-        pyarrow.csv.write_csv(table, file, options)
+        with ThreadPoolExecutor(threads()) as pool:  # Arrow turns numbers into text on one thread.
+            for text in pool.map(functools.partial(_as_text, options), table.to_batches(_LINES_A_JOB)):
+                file.write(text)
+
+
+def _as_text(options: pyarrow.csv.WriteOptions, lines: pa.RecordBatch) -> pa.Buffer:
+    text = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(lines, text, options)
+    return text.getvalue()
 
 
 def check_table_name(path: Path) -> None:

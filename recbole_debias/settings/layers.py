@@ -11,16 +11,16 @@ import numpy as np
 
 from recbole_debias.errors import InputError
 from recbole_debias.settings.files import RECBOLE, parse_value, read_settings
+from recbole_debias.settings.schema import LIMITS
 
 MOST_KEYS = 1000
 _MERGED_BY_KEY = {"eval_args", "train_neg_sample_args"}  # Any other mapping, such as a split, is one value.
-_ITEM_LISTS = ("candidates", "blocked")
 # Values that stay as typed, so that `--output=007` names the folder 007.
 _TEXT = {
     *("model", "dataset", "output", "checkpoint_dir", "data_path", "download_url", "item_file", "wandb_project"),
     *("USER_ID_FIELD", "ITEM_ID_FIELD", "RATING_FIELD", "TIME_FIELD", "INTERVENE_MASK", "time_format"),
     *("field_separator", "seq_separator", "user_inter_num_interval", "item_inter_num_interval"),
-    *_ITEM_LISTS,
+    *LIMITS,
 }
 
 
@@ -34,7 +34,7 @@ def normalise(layer: Mapping[str, Any]) -> dict[str, Any]:
             value = os.fspath(value)
         elif isinstance(value, np.generic):
             value = value.item()
-        elif key in _ITEM_LISTS and hasattr(value, "columns"):
+        elif key in LIMITS and hasattr(value, "columns"):
             value = _only_column(key, value)
         elif isinstance(value, Set | range) or hasattr(value, "to_list") or isinstance(value, np.ndarray):
             value = [one.item() if isinstance(one, np.generic) else one for one in value]  # Such as a column of ids.

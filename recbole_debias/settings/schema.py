@@ -57,6 +57,7 @@ Word = Annotated[str, BeforeValidator(str)]  # A name that YAML may have read as
 Names = Annotated[list[str], Listed]
 Candidates = Annotated[list[Weight], Listed, Field(min_length=1)]
 ItemList = str | list[Word] | None  # A file, or the ids themselves.
+LIMITS = ("candidates", "blocked")  # The settings of that type.
 Bfloat16 = Annotated[bool, Field(description="Train with bfloat16 matrix products, on a CPU that has them.")]
 
 

@@ -17,6 +17,7 @@ from recbole_debias.config import Config
 from recbole_debias.data.rows import Rows
 from recbole_debias.errors import InputError
 from recbole_debias.outputs import Recogniser, check_replaceable, expanded, json_with, recognises
+from recbole_debias.settings.schema import LIMITS
 from recbole_debias.storage import (
     SCRATCH_FILES,
     Damaged,
@@ -46,7 +47,7 @@ _STAGES: tuple[Stage, ...] = ("validated", "measured", "refit")
 LOCAL = {"threads", "use_gpu", "gpu_id", "output", "checkpoint_dir", "resume"}
 LOCAL |= {"show_progress", "state", "log_wandb", "tensorboard"}
 # The rows themselves are compared, so it does not matter where they are read from.
-_PLACES = {"dataset", "data_path", "download_url", "item_file", "candidates", "blocked"}
+_PLACES = {"dataset", "data_path", "download_url", "item_file", *LIMITS}
 
 
 def lasting(settings: Mapping[str, Any]) -> dict[str, Any]:

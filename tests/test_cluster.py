@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 from helpers import QUICK, same_weights, shop, walks
 
@@ -95,12 +96,13 @@ def test_a_private_ray_keeps_to_its_share_of_the_machine_and_leaves_the_home_and
         assert os.listdir(scratch) == os.listdir("home") == []
 
 
+@pytest.mark.parametrize("words", ["recommend no-run", "run --dataset=no.csv", "update no-run --dataset=no.csv"])
 @pytest.mark.parametrize("address", ["127.0.0.1:{closed}", "ray://127.0.0.1:{closed}", "127.0.0.1", "127.0.0.1:x"])
-def test_a_wrong_address_is_refused_at_once(command, address):
+def test_a_wrong_address_is_refused_at_once(command, words, address):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         address, started = address.format(closed=unused.getsockname()[1]), time.monotonic()
-        status, _, error = command("recommend", "no-run", f"--ray_address={address}", "--output=lists.csv")
+        status, _, error = command(*words.split(), f"--ray_address={address}", "--output=out.csv")
     assert status == 1 and error.startswith(f"error: Cannot join Ray at {address}: ")
     assert time.monotonic() - started < 30 and os.listdir() == []
 
@@ -113,8 +115,8 @@ def joined_cluster():
         patch.setenv("RAY_USAGE_STATS_REPORT_URL", "http://127.0.0.1:9")
         notices_soon = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 300}
         with private_home():
-            head = NODE | {"include_dashboard": False, "temp_dir": scratch, "_system_config": notices_soon}
-            cluster = Cluster(initialize_head=True, head_node_args=head)
+            head = {"num_gpus": 1, "include_dashboard": False, "temp_dir": scratch, "_system_config": notices_soon}
+            cluster = Cluster(initialize_head=True, head_node_args=NODE | head)  # Ray takes our word for the GPU.
             patch.setenv("RAY_AUTH_TOKEN_PATH", str(Path.home() / ".ray" / "auth_token"))
         try:
             with recbole_debias.ray_session(cluster.address):  # Each new session would start new workers.
@@ -227,8 +229,8 @@ def test_a_run_solves_the_same_links_outlives_a_node_and_keeps_no_address(cluste
     monkeypatch.setattr(item_links, "MOST_DENSE_ITEMS", 10)
     settings = QUICK | {"references": True, "dial": False, "ease_reg": [10, 50]}
     here = recbole_debias.run("PopEASE", shop(), output="here", **settings)
-    with losing_a_node(cluster, monkeypatch), blocks.on_cluster(cluster.address):
-        there = recbole_debias.run("PopEASE", shop(), output="there", **settings)
+    with losing_a_node(cluster, monkeypatch):
+        there = recbole_debias.run("PopEASE", shop(), output="there", ray_address=cluster.address, **settings)
     assert here["references"] == there["references"]
     stored = [recbole_debias.load(name).folder.snapshot("measured").tensors for name in ("here", "there")]
     assert same_weights(*stored) and any("links/values" in name for name in stored[1])
@@ -255,3 +257,23 @@ def test_a_search_sends_an_outside_model_to_each_node_and_outlives_one(cluster, 
     recbole_debias.tune(Mine, clicks_file, search="random", trials=5, asha=False, **settings)
     assert list(pd.read_csv("t/summary.csv")["status"]) == ["finished"] * 5
     assert not doomed
+
+
+def test_a_worker_that_was_given_a_gpu_ends_with_its_job(joined_cluster, clicks_file):
+    processes, driver = Path("processes").absolute(), os.getpid()
+    processes.mkdir()
+
+    class Noted(recbole_debias.EmbeddingModel):
+        def losses(self, batch):
+            if os.getpid() != driver:
+                (processes / str(os.getpid())).touch()
+            return -batch.margins().mean()
+
+    settings = {"epochs": 1, "dial": False, "references": False, "refit": False}
+    recbole_debias.tune(Noted, clicks_file, search="random", trials=2, ray_address=joined_cluster.address, **settings)
+    workers = [int(path.name) for path in processes.iterdir()]
+    assert len(workers) == 3  # Two trials, and the winner's run.
+    deadline = time.monotonic() + 60
+    while any(map(psutil.pid_exists, workers)):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)

@@ -18,6 +18,7 @@ def update(
     output: Place | None = None,
     *,
     model: ModelName | None = None,
+    ray_address: str | None = None,
     overwrite: bool = False,
     **settings: Any,
 ) -> dict[str, Any]:
@@ -30,6 +31,7 @@ def update(
         dataset: The whole newer data, with the earlier rows: your own file or DataFrame, or the name of a data set.
         output: The new run folder. By default it is a new one under `saved/`.
         model: Your own class or `"FILE.py:Class"` again, if the run was trained with one that is not registered.
+        ray_address: A Ray cluster that solves the item links of a large catalogue. All else stays on this machine.
         overwrite: Whether files in `output` that no run wrote may be replaced.
         **settings: Settings of the machine or of how the data is read, and `item_file`, `candidates` and `blocked`.
 
@@ -45,6 +47,9 @@ def update(
         {'added': 10, 'removed': 0}
     """
     from recbole_debias import quick_start
+    from recbole_debias.cluster.blocks import on_cluster
     from recbole_debias.nightly import updating
 
-    return quick_start.Result(updating.update(folder, dataset, settings | given(model=model, output=output), overwrite))
+    settings |= given(model=model, output=output)
+    with on_cluster(ray_address):
+        return quick_start.Result(updating.update(folder, dataset, settings, overwrite))

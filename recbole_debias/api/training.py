@@ -24,6 +24,7 @@ def run(
     seed: int | None = None,
     dial: bool | None = None,
     accuracy_budget: float | None = None,
+    ray_address: str | None = None,
     overwrite: bool = False,
     **settings: Any,
 ) -> dict[str, Any]:
@@ -41,6 +42,7 @@ def run(
         seed: Seeds the weights, the sampling and the split.
         dial: Whether to rank through the dial. It is on by default for DTDN and PopEASE.
         accuracy_budget: The share of accuracy that the dial may spend on spreading the lists.
+        ray_address: A Ray cluster that solves the item links of a large catalogue. All else stays on this machine.
         overwrite: Whether files in `output` that no run wrote may be replaced.
         **settings: Any other setting.
 
@@ -53,11 +55,13 @@ def run(
         True
     """
     from recbole_debias import quick_start
+    from recbole_debias.cluster.blocks import on_cluster
 
     settings |= given(
         output=output, backbone=backbone, epochs=epochs, seed=seed, dial=dial, accuracy_budget=accuracy_budget
     )
-    return quick_start.run(model, dataset, config_file_list, config_dict, saved, overwrite=overwrite, **settings)
+    with on_cluster(ray_address):
+        return quick_start.run(model, dataset, config_file_list, config_dict, saved, overwrite=overwrite, **settings)
 
 
 def split(

@@ -14,6 +14,7 @@ def add_to(commands: Commands) -> None:
     run.add_argument("-m", "--model", help="DTDN (default), DICE, Vanilla, ..., one of RecBole's, or FILE.py:Class")
     run.add_argument("-d", "--dataset", help="a name under --data_path (default ml-100k), or your own file")
     run.add_argument("--output", metavar="DIR", help="the run folder (default: a new one under saved/)")
+    run.add_argument("--ray_address", metavar="HOST:PORT", help="a Ray cluster that solves large item links")
     add_config_files(run)
 
     hyper = add_command(
@@ -30,7 +31,9 @@ def add_to(commands: Commands) -> None:
 
 
 def _run(args: argparse.Namespace, settings: dict[str, Any]) -> None:
-    result = recbole_debias.run(args.model, args.dataset, config_files(args), settings, overwrite=args.overwrite)
+    result = recbole_debias.run(
+        args.model, args.dataset, config_files(args), settings, ray_address=args.ray_address, overwrite=args.overwrite
+    )
     title = f"Test result of {result['model']} on {result['dataset']}, at its best epoch ({result['best_epoch']})"
     print_metrics(title, result["test_result"])
     for name, groups in result.get("test_groups", {}).items():

@@ -81,7 +81,7 @@ def run_trials(ledgers: Mapping[str, Ledger], keep: Callable[[str, Entry], None]
         search_alg=NextTrial(),
         num_samples=count,
         max_concurrent_trials=trials_at_once(searches),
-        reuse_actors=True,
+        reuse_actors=not _needs(searches)["gpu"],  # CUDA gives a card back only when its process ends.
         trial_dirname_creator=lambda trial: trial.trial_id,  # By default the name spells the whole point.
     )
     # Even at `verbose=0`, Ray Tune prints a table that points to the scratch folder.

@@ -153,10 +153,11 @@ def run_all(jobs: Mapping[Path, Job]) -> Iterator[tuple[Path, str | None]]:
     distinct_rows = {id(job.rows): job.rows for job in jobs.values()}
     stored = {key: ray.put(rows) for key, rows in distinct_rows.items()}
     parcel = ray.put(Parcel.pack())
-    pending, remote = {}, ray.remote(max_calls=0)(_whole_run)
+    pending = {}
     for folder, job in jobs.items():
         needs = job_resources(job.settings["threads"], wants_gpu(job.settings))
-        task = remote.options(num_cpus=needs["cpu"], num_gpus=needs["gpu"])
+        # CUDA gives a card back only when its process ends, so a worker that has used one takes no second job.
+        task = ray.remote(num_cpus=needs["cpu"], num_gpus=needs["gpu"], max_calls=1 if needs["gpu"] else 0)(_whole_run)
         pending[task.remote(job.settings, stored[id(job.rows)], job.references, parcel)] = folder
     while pending:
         [ready], _ = ray.wait(list(pending))

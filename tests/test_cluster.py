@@ -22,7 +22,6 @@ from recbole_debias.cluster import blocks
 from recbole_debias.cluster.ray_runtime import loopback_only, private_home
 from recbole_debias.model.parts import item_links
 from recbole_debias.serving import recommending, tables
-from recbole_debias.trainer.study_folder import StudyFolder
 
 NODE = {"num_cpus": 1, "num_gpus": 0, "resources": {"TPU": 0}, "object_store_memory": 10**8}
 PRIOR = {"item_prior": "ease", "ease_reg": 50, "ease_discount": 0.2, "prior_weight": 1}
@@ -238,6 +237,9 @@ def test_a_run_solves_the_same_links_outlives_a_node_and_keeps_no_address(cluste
 
 
 def test_a_search_sends_an_outside_model_to_each_node_and_outlives_one(cluster, clicks_file, monkeypatch):
+    import ray
+    from ray.tune.execution.tune_controller import TuneController
+
     Path("nodes").mkdir()
     Path("only-here").mkdir()
     Path("only-here/outside.py").write_text(OUTSIDE_MODEL)
@@ -245,18 +247,20 @@ def test_a_search_sends_an_outside_model_to_each_node_and_outlives_one(cluster, 
     from outside import Mine
 
     shutil.rmtree("only-here")
-    doomed, save = list(cluster.worker_nodes), StudyFolder.save
+    [doomed], reset = cluster.worker_nodes, TuneController._schedule_trial_reset
 
-    def save_then_kill(self):
-        save(self)
-        if self.state["entries"] and doomed and len(os.listdir("nodes")) == 2:
-            cluster.remove_node(doomed.pop(), allow_graceful=False)
+    def kill_then_reset(self, trial, *args):
+        """The worst moment: the node's worker is about to be reused, and Ray Tune would not retry that trial."""
+        node = trial.temporary_state.ray_actor.__ray_call__.remote(lambda _: ray.get_runtime_context().get_node_id())
+        if cluster.worker_nodes and ray.get(node) == doomed.node_id:
+            cluster.remove_node(doomed, allow_graceful=False)
+        reset(self, trial, *args)
 
-    monkeypatch.setattr(StudyFolder, "save", save_then_kill)
+    monkeypatch.setattr(TuneController, "_schedule_trial_reset", kill_then_reset)
     settings = {"ray_address": cluster.address, "output": "t", "epochs": 8, "stopping_step": 8, "use_gpu": False}
-    recbole_debias.tune(Mine, clicks_file, search="random", trials=5, asha=False, **settings)
-    assert list(pd.read_csv("t/summary.csv")["status"]) == ["finished"] * 5
-    assert not doomed
+    recbole_debias.tune(Mine, clicks_file, search="random", trials=6, asha=False, **settings)
+    assert list(pd.read_csv("t/summary.csv")["status"]) == ["finished"] * 6
+    assert not cluster.worker_nodes
 
 
 def test_a_worker_that_was_given_a_gpu_ends_with_its_job(joined_cluster, clicks_file):

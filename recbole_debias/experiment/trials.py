@@ -34,18 +34,17 @@ def _needs(searches: Sequence[Search]) -> dict[str, float]:
 
 def run_trials(ledgers: Mapping[str, Ledger], keep: Callable[[str, Entry], None]) -> None:
     """Run the trials that are left of the named searches, and hand each to `keep` as it ends."""
-    count = sum(len(ledger.left()) for ledger in ledgers.values())
-    if not count:
+    if not any(ledger.left() for ledger in ledgers.values()):
         return
     from ray import tune
 
     class NextTrial(tune.search.Searcher):
-        def suggest(self, trial_id: str) -> dict[str, Any] | None:
+        def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
             """`None` makes Ray Tune ask again later."""
             for name, ledger in ledgers.items():
                 if (number := ledger.start_next()) is not None:
                     return {"search": name, "number": number, "point": ledger.running[number]["point"]}
-            return None
+            return None if any(ledger.left() for ledger in ledgers.values()) else self.FINISHED
 
         def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
             """`Keeper` is told more."""
@@ -60,7 +59,12 @@ def run_trials(ledgers: Mapping[str, Ledger], keep: Callable[[str, Entry], None]
             keep(name, entry)
             _log(name, ledgers[name], entry)
 
-        on_trial_error = on_trial_complete
+        def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+            """Ray Tune does not retry a trial that loses a reused worker before it starts, so it is suggested again."""
+            if trial.should_recover():
+                del ledgers[trial.config["search"]].running[trial.config["number"]]
+            else:
+                self.on_trial_complete(iteration, trials, trial)
 
     def stops(trial_id: str, result: Mapping[str, Any]) -> bool:
         if result.get("error") or result["finished"]:
@@ -79,7 +83,7 @@ def run_trials(ledgers: Mapping[str, Ledger], keep: Callable[[str, Entry], None]
     )
     tuning = tune.TuneConfig(
         search_alg=NextTrial(),
-        num_samples=count,
+        num_samples=-1,  # Until `NextTrial` has no more.
         max_concurrent_trials=trials_at_once(searches),
         reuse_actors=not _needs(searches)["gpu"],  # CUDA gives a card back only when its process ends.
         trial_dirname_creator=lambda trial: trial.trial_id,  # By default the name spells the whole point.

@@ -19,7 +19,7 @@ from recbole_debias import InputError
 from recbole_debias.config import Config
 from recbole_debias.data.prepare import prepare_rows
 from recbole_debias.data.rows import Part
-from recbole_debias.experiment import comparison, trials, workers
+from recbole_debias.experiment import comparison, trials, whole_runs, workers
 from recbole_debias.experiment import search as searching
 from recbole_debias.experiment.plan import read_experiment, split_config, variants
 from recbole_debias.experiment.points import SearchOptions, all_draws, checked_space, point_of
@@ -361,7 +361,7 @@ def test_gpu_id_reaches_ray(clicks, monkeypatch, verb, given, gpu, wanted):
 
     for module in (comparison, searching):
         monkeypatch.setattr(module, "ray_session", lambda address, gpu: nullcontext(asked.update(gpu=gpu)))
-    for module in (workers, trials):
+    for module in (whole_runs, trials):
         monkeypatch.setattr(module, "job_resources", reserve)
     with pytest.raises(KeyboardInterrupt):
         getattr(recbole_debias, verb)("Vanilla", clicks, **given)

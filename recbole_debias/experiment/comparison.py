@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,8 @@ from recbole_debias.evaluator.references import References, measure_references
 from recbole_debias.experiment import equal_tuning
 from recbole_debias.experiment.ledger import Ledger
 from recbole_debias.experiment.plan import Variant, read_experiment, split_config, variants
-from recbole_debias.experiment.workers import Job, named_gpu, run_all
+from recbole_debias.experiment.whole_runs import Job, is_worth_ray, run_here, run_on_ray
+from recbole_debias.experiment.workers import named_gpu
 from recbole_debias.reporting import report_outputs, write_report
 from recbole_debias.settings import layers
 from recbole_debias.storage import new_folder
@@ -88,16 +89,24 @@ def compare(
             if trials_left := sum(len(ledger.left()) for ledger in ledgers.values()):
                 logger.info("%d of %d trials to do first.", trials_left, plan.trials * len(ledgers))
             logger.info("%d of %d runs to do, in %s", len(todo), len(runs), study.path)
-            if todo:
+            # It is decided for all runs, not for those that are left, so that resuming changes no result.
+            needs_ray = ray_address or spaces or is_worth_ray([run["settings"] for run in runs.values()], rows, common)
+            if todo and needs_ray:
                 with ray_session(ray_address, gpu=named_gpu(common, shared)):
                     equal_tuning.finish_searches(study, ledgers)
-                    _train(study, todo, ledgers, thinned)
+                    _train(study, todo, ledgers, thinned, run_on_ray)
+            elif todo:
+                _train(study, todo, ledgers, thinned, run_here)
             study.save()
             return write_report(study.path, study.path)
 
 
 def _train(
-    study: StudyFolder, todo: Mapping[str, Any], ledgers: Mapping[str, Ledger], thinned: Mapping[float, Rows]
+    study: StudyFolder,
+    todo: Mapping[str, Any],
+    ledgers: Mapping[str, Ledger],
+    thinned: Mapping[float, Rows],
+    run_all: Callable[[Mapping[Path, Job]], Iterator[tuple[Path, str | None]]],
 ) -> None:
     """Train and test the runs, each with the winner of its search if it has one."""
     entries, total = study.state["entries"], len(study.state["plan"]["list of runs"])

@@ -14,7 +14,8 @@ from recbole_debias.errors import InputError
 from recbole_debias.experiment.ledger import Entry, Ledger, Search
 from recbole_debias.experiment.points import GivenSpace, SearchOptions, all_draws, checked_space
 from recbole_debias.experiment.trials import run_trials, trials_at_once
-from recbole_debias.experiment.workers import Job, named_gpu, run_all, shared_settings
+from recbole_debias.experiment.whole_runs import Job, run_on_ray
+from recbole_debias.experiment.workers import named_gpu, shared_settings
 from recbole_debias.reporting import report_outputs, write_report
 from recbole_debias.settings import layers
 from recbole_debias.settings.checking import check
@@ -111,6 +112,6 @@ def _test_winner(study: StudyFolder, ledger: Ledger) -> None:
     with atomic(study.path / "best.yaml") as scratch:
         scratch.write_text(yaml.safe_dump(for_any_machine, sort_keys=False), "utf-8")
     logger.info("Training the winner again and testing it: %s", winner["point"])
-    [(_, error)] = run_all({study.path / "best": Job(settings, search.rows)})
+    [(_, error)] = run_on_ray({study.path / "best": Job(settings, search.rows)})
     if error:
         raise InputError(f"The winner's run failed: {error}")

@@ -1,16 +1,13 @@
 """What runs on Ray's workers. Rows reach them through Ray and results come back as values: no disk is shared."""
 
 import gc
-import tempfile
 import time
 import traceback
-from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from recbole_debias.allocation import is_out_of_memory, out_of_memory_message
 from recbole_debias.cluster.parcel import Parcel
-from recbole_debias.cluster.ray_runtime import job_resources
 from recbole_debias.config import Config
 from recbole_debias.config.config import Data, Files, ModelName, given_settings
 from recbole_debias.data import Dataset
@@ -19,15 +16,11 @@ from recbole_debias.data.loaders import train_loader
 from recbole_debias.data.prepare import prepare_rows
 from recbole_debias.data.rows import Part, Rows
 from recbole_debias.errors import InputError
-from recbole_debias.evaluator.references import References
-from recbole_debias.quick_start import train_and_test
 from recbole_debias.settings import layers
 from recbole_debias.settings.admission import admitted
 from recbole_debias.settings.schema import DataSettings, EvaluationSettings
-from recbole_debias.storage import atomic
-from recbole_debias.terminal import logging_to_screen
 from recbole_debias.trainer import build_trainer
-from recbole_debias.trainer.run_folder import LOCAL, RunFolder
+from recbole_debias.trainer.run_folder import LOCAL
 
 SCORE = "valid_score"
 # Runs that are compared share one split and one way of scoring, so they cannot differ in these.
@@ -60,7 +53,7 @@ def wants_gpu(settings: Mapping[str, Any]) -> bool:
     return bool(settings.get("use_gpu", True)) and settings.get("gpu_id") != ""
 
 
-def _on_this_worker(settings: Mapping[str, Any]) -> Config:
+def on_this_worker(settings: Mapping[str, Any]) -> Config:
     """Ray shows a worker only the GPU that it gave it."""
     local = {"threads": settings.get("threads") or 1, "use_gpu": wants_gpu(settings), "gpu_id": "0"}
     return Config(stored={**settings, **local, "show_progress": False})
@@ -75,7 +68,7 @@ def trial(point: Mapping[str, Any], settings: Mapping[str, Any], rows: Rows, par
     parcel.unpack()
     point = admitted(point)
     check_searchable(point)
-    config = _on_this_worker(layers.merge(settings, point))
+    config = on_this_worker(layers.merge(settings, point))
     dataset = Dataset(config, rows)
     train = train_loader(config, dataset.only(Part.TRAIN))
     trainer = build_trainer(config, train.dataset)
@@ -123,51 +116,3 @@ def trainable(model: ModelName = None, dataset: Data = None, config_file_list: F
             f"ray_session(gpu={config.typed.gpu_id}), and ask for a GPU with ray.tune.with_resources."
         )
     return tune.with_parameters(trial, settings=shared, rows=prepare_rows(config).without_test(), parcel=Parcel.pack())
-
-
-class Job(NamedTuple):
-    settings: Mapping[str, Any]
-    rows: Rows
-    references: References | None = None  # Those of its split, if they are known already.
-
-
-def _whole_run(
-    settings: Mapping[str, Any], rows: Rows, references: References | None, parcel: Parcel
-) -> dict[str, bytes] | str:
-    """The files of the run folder, or what went wrong."""
-    try:
-        parcel.unpack()
-        with tempfile.TemporaryDirectory() as scratch, logging_to_screen():
-            train_and_test(_on_this_worker(settings), rows, RunFolder(scratch), references=references)
-            return {path.name: path.read_bytes() for path in Path(scratch).iterdir() if not path.name.startswith(".")}
-    except Exception as error:  # One run's fault must not lose the others.
-        return describe(error)
-    finally:
-        gc.collect()
-
-
-def run_all(jobs: Mapping[Path, Job]) -> Iterator[tuple[Path, str | None]]:
-    """Train each job on a worker and write its run folder here. Yields each folder, with its error if it failed."""
-    import ray
-
-    distinct_rows = {id(job.rows): job.rows for job in jobs.values()}
-    stored = {key: ray.put(rows) for key, rows in distinct_rows.items()}
-    parcel = ray.put(Parcel.pack())
-    pending = {}
-    for folder, job in jobs.items():
-        needs = job_resources(job.settings["threads"], wants_gpu(job.settings))
-        # CUDA gives a card back only when its process ends, so a worker that has used one takes no second job.
-        task = ray.remote(num_cpus=needs["cpu"], num_gpus=needs["gpu"], max_calls=1 if needs["gpu"] else 0)(_whole_run)
-        pending[task.remote(job.settings, stored[id(job.rows)], job.references, parcel)] = folder
-    while pending:
-        [ready], _ = ray.wait(list(pending))
-        folder = pending.pop(ready)
-        try:
-            outcome = ray.get(ready)
-        except ray.exceptions.RayError as error:
-            outcome = describe(error)
-        if not isinstance(outcome, str):
-            for name in sorted(outcome, key=lambda name: name == "result.json"):  # It marks the run as finished.
-                with atomic(folder / name) as scratch:
-                    scratch.write_bytes(outcome[name])
-        yield folder, outcome if isinstance(outcome, str) else None

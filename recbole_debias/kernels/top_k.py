@@ -14,7 +14,7 @@ _QUERIES_A_JOB = 16
 
 
 def top_k(scores: Tensor, hidden: csr_array, rows: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each query's `k` best items, other than padding and its hidden ones. On the CPU a tie goes to the lower id.
+    """Each query's `k` best items, other than padding and its hidden ones. A tie goes to the lower id.
 
     Args:
         scores: `[queries, items]`. They may be overwritten.
@@ -41,8 +41,14 @@ def top_k_torch(scores: Tensor, hidden: csr_array, rows: np.ndarray, k: int) -> 
     scores[queries, hidden_items] = -torch.inf
     scores[:, 0] = -torch.inf
     missing_columns = max(0, k - scores.shape[1])
-    best_scores, best_items = F.pad(scores, (0, missing_columns), value=-torch.inf).topk(k)
-    best_items = best_items.masked_fill(best_scores == -torch.inf, 0)
+    scores = F.pad(scores, (0, missing_columns), value=-torch.inf).nan_to_num_(-torch.inf, torch.inf, -torch.inf)
+    # `topk` breaks ties in any way, so it only finds the k-th score. All above that are taken, and then the lowest ids.
+    bound, n_items = scores.topk(k).values[:, -1:], scores.shape[1]
+    lower_ids_first = torch.arange(n_items, 0, -1, dtype=torch.int32, device=scores.device)
+    claims = (lower_ids_first * (scores == bound)).masked_fill_(scores > bound, n_items + 1)
+    taken = claims.topk(k).indices.sort().values
+    best_scores, order = scores.gather(1, taken).sort(descending=True, stable=True)
+    best_items = taken.gather(1, order).masked_fill(best_scores == -torch.inf, 0)
     return best_items.cpu().numpy(), best_scores.cpu().numpy()
 
 

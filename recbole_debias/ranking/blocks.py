@@ -70,7 +70,7 @@ class Ranked(NamedTuple):
 def rank_adjusted(
     scorer: Scorer, adjusted: Callable[[Tensor], Tensor], queries: Queries, k: int, device: torch.device
 ) -> Ranked:
-    """The lists by `adjusted` scores, for a caller that also needs the scorer's own. `adjusted` makes a new tensor."""
+    """The lists by `adjusted` scores, with the scorer's own. Those hold only if `adjusted` makes a new tensor."""
     own = torch.empty(0)  # Those of the block that is being ranked.
 
     def final(asked: Interaction) -> Tensor:

@@ -171,7 +171,7 @@ def array(tensor: torch.Tensor) -> np.ndarray:
 
     The array shares the tensor's memory if the tensor is contiguous.
     """
-    return tensor.contiguous().numpy(force=True)
+    return tensor.detach().contiguous().numpy()
 
 
 @inlined

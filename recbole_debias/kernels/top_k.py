@@ -77,7 +77,10 @@ def _top_k_of_one_job(
     best_scores: np.ndarray,
 ) -> None:
     k = best_items.shape[1]
-    peaks = np.empty(128 * (1 + k // 32), np.float32)  # Over four times k lanes, so that few hold two of the best.
+    # With over four times k lanes, few hold two of the best. With about this root, the k lanes that are read again cost
+    # as much as finding them.
+    lanes = max(4 * k + 1, math.sqrt(k * scores.shape[1]))
+    peaks = np.empty(128 * math.ceil(lanes / 128), np.float32)
     for query in range(len(rows)):
         scores[query, 0] = -np.inf
         for entry in range(hidden_starts[rows[query]], hidden_starts[rows[query] + 1]):

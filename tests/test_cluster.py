@@ -14,12 +14,14 @@ from pathlib import Path
 import pandas as pd
 import psutil
 import pytest
+import torch
 from helpers import QUICK, same_weights, shop, walks
 
 import recbole_debias
 from recbole_debias import InputError
 from recbole_debias.cluster import blocks
 from recbole_debias.cluster.ray_runtime import loopback_only, private_home
+from recbole_debias.guest import keeping_host_state
 from recbole_debias.model.parts import item_links
 from recbole_debias.serving import recommending, tables
 
@@ -176,6 +178,12 @@ def test_results_come_in_order_and_only_a_few_blocks_ahead(cluster):
     first, process = next(results)
     assert (first, next(numbers)) == (0, 4) and process != os.getpid()
     assert [number for number, _ in results] == [1, 2, 3, *range(5, 100)]
+
+
+def test_a_worker_has_this_programs_threads_which_decide_how_scores_round(cluster):
+    with keeping_host_state():
+        torch.set_num_threads(3)
+        assert list(blocks.map_on_cluster(cluster.address, lambda block: torch.get_num_threads(), [0])) == [3]
 
 
 def test_an_error_in_a_block_is_raised_as_it_would_be_here(cluster):

@@ -7,14 +7,16 @@ from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+import torch
+
 from recbole_debias.cluster.ray_runtime import ray_session
 from recbole_debias.errors import InputError
-from recbole_debias.kernels.runtime import set_threads
+from recbole_debias.kernels.runtime import set_threads, threads
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
 
-_BLOCKS_A_CORE = 2  # In flight, so that a core has its next block while the last one's result is fetched.
+_BLOCKS_A_WORKER = 2  # In flight, so that a worker has its next block while the last one's result is fetched.
 
 # It is no setting, so that no run, study or settings file can hold an address.
 _address: ContextVar[str | None] = ContextVar("ray_address", default=None)
@@ -46,26 +48,38 @@ def map_on_cluster(address: str, work: Callable[[Block], Result], blocks: Iterab
     """`map(work, blocks)` on the cluster at `address`: in order, and only a few blocks ahead of the reader.
 
     `work` is sent to each node once, where its NumPy arrays are shared and cannot be written to. Ray repeats the blocks
-    of a lost node on the others, so a result must depend on nothing but its block.
+    of a lost node on the others, so a result must depend on nothing but its block. A worker computes on as many
+    threads as this process does, because torch rounds differently on another number of them.
     """
     with ray_session(address):
         import ray
 
         # Within a list, a reference reaches the task as it is, and is not fetched for every block.
-        task, stored = ray.remote(num_cpus=1)(_work_on), [ray.put(work)]
+        task, stored = ray.remote(num_cpus=_cpus_of_a_worker())(_work_on), [ray.put(work)]
         in_flight: deque[Any] = deque()
         for block in blocks:
-            in_flight.append(task.remote(stored, block))
+            in_flight.append(task.remote(stored, block, threads()))
             while len(in_flight) >= _most_in_flight():
                 yield _result_of(in_flight.popleft())
         while in_flight:
             yield _result_of(in_flight.popleft())
 
 
-def _most_in_flight() -> int:
+def _cpus_of_nodes() -> list[int]:
+    """Of the nodes that can take work. A cluster that grows on demand may have none yet."""
     import ray
 
-    return _BLOCKS_A_CORE * max(1, int(ray.cluster_resources().get("CPU", 0)))
+    counts = (int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"])
+    return [count for count in counts if count] or [1]
+
+
+def _cpus_of_a_worker() -> int:
+    """One for each thread, but so few that any node can take over a block."""
+    return min(threads(), *_cpus_of_nodes())
+
+
+def _most_in_flight() -> int:
+    return _BLOCKS_A_WORKER * max(1, sum(_cpus_of_nodes()) // _cpus_of_a_worker())
 
 
 def _result_of(reference: Any) -> Any:
@@ -79,7 +93,9 @@ def _result_of(reference: Any) -> Any:
         raise InputError(f"The Ray cluster could not finish the job: {error}") from None
 
 
-def _work_on(stored: list[Any], block: Any) -> Any:
+def _work_on(stored: list[Any], block: Any, n_threads: int) -> Any:
+    set_threads(n_threads)
+    torch.set_num_threads(n_threads)  # Even on a node with fewer cores.
     return _fetched(stored[0])(block)
 
 
@@ -88,5 +104,4 @@ def _fetched(reference: Any) -> Any:
     """A worker keeps the latest work, and whatever that has built, for its next block."""
     import ray
 
-    set_threads(1)
     return ray.get(reference)

@@ -37,8 +37,9 @@ def split(
     paths = {part: folder / f"{folder.resolve().name}.{name}.inter" for name, part in PARTS.items()}
     check_replaceable(dict.fromkeys(paths.values(), unrecognisable), overwrite)
     with logging_to_screen() as set_level, ExitStack() as all_or_none:
-        given = layers.merge(*given_settings(config_file_list, {**(config_dict or {}), **settings}))
-        config = Config(None, dataset, config_file_list, {**(config_dict or {}), **settings})
+        settings = {**(config_dict or {}), **settings}
+        given = layers.merge(*given_settings(config_file_list, settings))
+        config = Config(None, dataset, config_file_list, settings)
         if config.typed.eval_args.split == "auto" and "split" not in given.get("eval_args", {}):
             # Parts for other tools are for comparing debiasing methods, even when they are made of one's own file.
             config["eval_args.split"] = read_settings(PROPERTIES / "overall.yaml")["eval_args"]["split"]

@@ -39,7 +39,7 @@ def run_trials(ledgers: Mapping[str, Ledger], keep: Callable[[str, Entry], None]
     from ray import tune
 
     class NextTrial(tune.search.Searcher):
-        def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
+        def suggest(self, trial_id: str) -> Any:
             """`None` makes Ray Tune ask again later."""
             for name, ledger in ledgers.items():
                 if (number := ledger.start_next()) is not None:

@@ -101,7 +101,8 @@ class Run:
     def _on_cpu(self) -> "Run":
         if self.config.device.type == "cpu":
             return self
-        return self._other_runs.get("cpu", lambda: Run(self.folder.path, **self.changes | {"use_gpu": False}))
+        changes: dict[str, Any] = self.changes | {"use_gpu": False}
+        return self._other_runs.get("cpu", lambda: Run(self.folder.path, **changes))
 
     def _say_once(self, sentence: str) -> None:
         self._said.get(sentence, lambda: logger.warning("%s", sentence))

@@ -108,7 +108,7 @@ class DenseSolver:
             ) from None
         return DenseLinks(inverse.div_(-inverse.diagonal()).fill_diagonal_(0))
 
-    def solve_each(self, regs: Sequence[float]) -> Iterator[DenseLinks]:
+    def solve_each(self, regs: Sequence[float]) -> Iterator[Links]:
         return map(self.solve, regs)
 
     def _inverted(self, matrix: Tensor) -> Tensor:
@@ -140,10 +140,10 @@ class SparseSolver:
         most = np.minimum(_NEIGHBOURS_A_ROW * counts[self._order], _MOST_NEIGHBOURS)
         self._neighbourhoods = Neighbourhoods(plain, weighted, (self._diagonal + _SHRINKAGE) ** -0.5, most)
 
-    def solve(self, reg: float) -> SparseLinks:
+    def solve(self, reg: float) -> Links:
         return next(self.solve_each([reg]))
 
-    def solve_each(self, regs: Sequence[float]) -> Iterator[SparseLinks]:
+    def solve_each(self, regs: Sequence[float]) -> Iterator[Links]:
         """The links for each λ. They share the gathering of every `G_NN`, which is most of the work."""
         nearest, order = self._neighbourhoods.nearest, self._order
         for weights in self._neighbourhoods.regress(np.add.outer(regs, _RIDGE_BY_COUNT * self._diagonal)):

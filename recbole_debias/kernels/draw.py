@@ -7,6 +7,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from recbole_debias.kernels.pairs import Pairs
 from recbole_debias.kernels.runtime import parallel, prange, serial, threads
 from recbole_debias.kernels.unseen import UnseenWeights
 
@@ -83,22 +84,11 @@ def draw_torch(
     def on_device(values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(device)
 
-    def users_and_items(matrix: csr_array) -> tuple[Tensor, Tensor]:
-        row_lengths = on_device(np.diff(matrix.indptr)).long()
-        return torch.repeat_interleave(row_lengths), on_device(matrix.indices).long()
-
-    n_items = seen.shape[1]
-    seen_users, seen_items = users_and_items(seen)
-    seen_keys = seen_users * n_items + seen_items
-
-    def is_seen(users: Tensor, items: Tensor) -> Tensor:
-        keys = users * n_items + items
-        nearest = torch.searchsorted(seen_keys, keys).clamp(max=len(seen_keys) - 1)
-        return seen_keys[nearest] == keys
-
+    seen_pairs = Pairs(seen, device)
     generator = torch.Generator(device).manual_seed(seed)
     order, edges, prefix_end, suffix_start, prefix_chance = map(on_device, table)
-    users, items = (ids.repeat_interleave(count) for ids in users_and_items(positives))
+    users = torch.repeat_interleave(count * on_device(np.diff(positives.indptr)).long())
+    items = on_device(positives.indices).long().repeat_interleave(count)
     negatives = torch.zeros_like(items)
     has_unseen_items = on_device(np.diff(seen.indptr) < len(order))
     pending = has_unseen_items[users].nonzero()[:, 0]
@@ -111,7 +101,7 @@ def draw_torch(
         place = (torch.searchsorted(edges, point, right=True) - 1).clamp(max=len(order) - 1)
         drawn = order[place].long()
         negatives[pending] = drawn
-        pending = pending[is_seen(users[pending], drawn)]
+        pending = pending[seen_pairs.contain(users[pending], drawn)]
         if len(pending) == 0:
             break
     negatives[pending] = on_device(_draw_exactly(table, positives, seen, pending.cpu().numpy() // count, seed))

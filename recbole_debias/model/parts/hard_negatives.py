@@ -7,11 +7,11 @@ all the shared draws as negatives, at the cost of one matrix product that needs 
 
 from dataclasses import replace
 
-import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from recbole_debias.kernels.pairs import Pairs
 from recbole_debias.kernels.products import all_products
 from recbole_debias.model.batch import Batch
 
@@ -23,9 +23,7 @@ class HardNegatives:
 
     def __init__(self, train: csr_array, count: int, hardness: int, device: torch.device) -> None:
         self.count, self.hardness = count, hardness
-        self.n_users, self.n_items = train.shape
-        users = np.repeat(np.arange(self.n_users), np.diff(train.indptr))
-        self.liked_pairs = torch.from_numpy(users * self.n_items + train.indices).to(device)  # In ascending order.
+        self.n_users, self.likes = train.shape[0], Pairs(train, device)
 
     @torch.no_grad()
     def harden(self, batch: Batch) -> Batch:
@@ -34,7 +32,7 @@ class HardNegatives:
         drawn, vectors = batch.items[negatives], batch.vectors.flatten(1)
         groups = zip(batch.users.split(_ROWS_A_GROUP), drawn.split(_ROWS_A_GROUP, 1), strict=True)
         hardest = torch.cat([self._hardest(vectors, users, draws) for users, draws in groups])
-        is_liked = self._is_liked(batch.nodes[batch.users], batch.nodes[hardest] - self.n_users)
+        is_liked = self.likes.contain(batch.nodes[batch.users, None], batch.nodes[hardest] - self.n_users)
         items = batch.items.clone()
         items[negatives] = torch.where(is_liked.T, drawn, hardest.T)
         return replace(batch, items=items, item_ids=batch.nodes[items] - self.n_users)
@@ -46,9 +44,3 @@ class HardNegatives:
         scores = all_products(vectors.index_select(0, users), vectors.index_select(0, shared))
         best = scores.view(len(users), self.count, size).max(2).indices
         return shared.view(self.count, size).T.gather(0, best)
-
-    def _is_liked(self, users: Tensor, items: Tensor) -> Tensor:
-        """For the ids `users [rows]` and `items [rows, count]`, is the pair a training like."""
-        pairs = users[:, None] * self.n_items + items
-        nearest = torch.searchsorted(self.liked_pairs, pairs).clamp_(max=len(self.liked_pairs) - 1)
-        return self.liked_pairs[nearest] == pairs

@@ -11,6 +11,7 @@ from recbole_debias.kernels.adam import adam_rows, adam_rows_torch
 from recbole_debias.kernels.attention import attend, attend_torch
 from recbole_debias.kernels.cause_gap import scores_and_gaps, scores_and_gaps_torch
 from recbole_debias.kernels.distinct import distinct
+from recbole_debias.kernels.gated_dot import GatedKeys
 from recbole_debias.kernels.gather_dot import gather_dot, gather_dot_torch
 from recbole_debias.kernels.graph import Graph, Propagation, propagate, propagate_torch
 from recbole_debias.kernels.log_partition import log_partition, log_partition_torch
@@ -18,6 +19,7 @@ from recbole_debias.kernels.products import all_products
 from recbole_debias.kernels.runtime import set_threads
 from recbole_debias.kernels.sparse import SparseMatrix
 from recbole_debias.kernels.take_rows import take_rows
+from recbole_debias.kernels.to_length import to_length, to_length_torch
 from recbole_debias.kernels.top_k import top_k, top_k_torch
 from recbole_debias.trainer.optimizer import RowAdam
 
@@ -56,6 +58,29 @@ def test_gather_dot_matches_torch(margins, seed, causes, size, columns, batch, w
             assert_close(found, value_and_gradient(plain, vectors), atol=2e-4, rtol=1e-4)
 
 
+@quick
+@given(seeds, sizes)
+def test_to_length_matches_torch(seed, size):
+    torch.manual_seed(seed)
+    vectors = torch.randn(9, size) + 3
+    found, expected = (value_and_gradient(lambda x, f=f: f(x, 2.5), vectors) for f in (to_length, to_length_torch))
+    assert_close(found, expected)
+    assert_close(found[0].norm(dim=1), torch.full([9], 2.5))
+    assert not to_length(torch.zeros(1, size), 2.5).any()
+
+
+@quick
+@given(seeds, sizes, st.integers(1, 3))
+def test_gated_products_match_the_sigmoid(seed, size, layers):
+    torch.manual_seed(seed)
+    (queries, logits), (keys, key_logits) = torch.randn(2, 7, layers, size), torch.randn(2, 5, layers, size)
+    logits[0], candidates = 200 * logits[0].sign(), torch.randint(5, (4, 7))
+    expected = (queries * keys[candidates] * (0.3 - torch.sigmoid(logits + key_logits[candidates]))).sum(3)
+    gated = GatedKeys(keys, key_logits)
+    for form in (gated.products, gated.products_torch):
+        assert_close(form(queries, logits, candidates, 0.3), expected.permute(1, 2, 0), atol=1e-4, rtol=1e-4)
+
+
 def test_a_table_of_another_type_is_refused_not_misread():
     with pytest.raises(TypeError, match="float64"):
         gather_dot(torch.ones(2, 1, 64).double(), torch.tensor([0]), torch.tensor([[1]]))
@@ -69,7 +94,7 @@ def propagate_case(seed, size, depth, layer_weight):
     hidden = hidden | hidden.T
     graph, (before, after) = Graph(sp.csr_array(links.numpy()), CPU), torch.rand(2, 30)
     propagation = Propagation(
-        graph, graph.kept_entries(hidden[links > 0].nonzero()[:, 0]), depth, layer_weight, before, after
+        graph, graph.without(hidden[links > 0].nonzero()[:, 0]), depth, layer_weight, before, after
     )
     mean = links * ~hidden / links.sum(1, keepdim=True).clamp(min=1)
     powers = sum(torch.linalg.matrix_power(mean, n) * (1 if n == depth else layer_weight) for n in range(depth + 1))
@@ -99,7 +124,7 @@ def test_propagate_is_the_same_on_any_number_of_workers_over_many_pieces(monkeyp
     links[7] = 1  # A node that is linked to all.
     graph, vectors, found = Graph(sp.csr_array(links + links.T), CPU), torch.randn(3000, 70), []
     propagation, nodes = (
-        Propagation(graph, graph.kept_entries(None), 2, 1.0, *torch.rand(2, 3000)),
+        Propagation(graph, graph.without(None), 2, 1.0, *torch.rand(2, 3000)),
         torch.arange(1, 3000, 2),
     )
     for workers in (1, 3):

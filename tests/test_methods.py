@@ -196,10 +196,15 @@ def test_cause_refuses_a_useless_mask(marks, message):
         tiny("CausE", [[1, 1]], [[1, 1]], marked(marks))
 
 
-def test_cause_on_lightgcn_moves_each_set_over_its_own_rows():
-    model = tiny("CausE", [[1, 1]], [[1, 1]], marked([1, 0]), backbone="LightGCN", n_layers=1).eval()
+@pytest.mark.parametrize("separate", [False, True])
+def test_cause_on_lightgcn_has_one_graph_and_one_set_for_users_or_two_of_each(separate):
+    model = tiny(
+        "CausE", [[1, 1]], [[1, 1]], marked([1, 0]), backbone="LightGCN", n_layers=1, separate_graphs=separate
+    ).eval()
     model.backbone(torch.tensor([10]))[0].sum().backward()  # Item a has one row, of user 1, and it is intervened.
-    assert (model.backbone.table.grad[1] != 0).tolist() == [False, True]
+    assert (model.backbone.table.grad[1] != 0).tolist() == [not separate, True]
+    users, _ = model.factors(torch.tensor([[[1.0], [5]]]), torch.zeros(1, 2, 1), {"treated_share": 1})
+    assert users.item() == (5 if separate else 1)
 
 
 def test_macr_tries_every_c_at_first_and_on_small_data_and_otherwise_climbs(monkeypatch):
@@ -231,6 +236,32 @@ def test_dens():
     )
     for model.epoch, picked in ((0, 2), (4, -4)):  # Half-open gates make the criterion (1 - 2ρ) s / 2.
         assert model.loss_terms(batch)["bpr"].item() == pytest.approx(l(3 - picked), abs=1e-6)
+
+
+@pytest.mark.parametrize("by_mean", [False, True])
+def test_dens_picks_on_each_layer_as_its_formulas_say(clicks, monkeypatch, by_mean):
+    monkeypatch.setattr("recbole_debias.model.methods.dens._VECTORS_A_BLOCK", 30)
+    settings = {
+        "backbone": "LightGCN",
+        "bfloat16_layers": False,
+        "score": "dot",
+        "init_scale": 1,
+        "steps_per_epoch": 90,
+    }
+    trainer, train, *_ = build("DENS", clicks, gamma=1, warmup=4, pick_by_mean=by_mean, **settings)
+    model, interaction = trainer.model, next(iter(train))
+    model.epoch = 1
+    batch = model.batch(interaction, model.item_ids(interaction))
+    u, i, candidates = batch.vectors[batch.users], batch.vectors[batch.items[0]], batch.vectors[batch.items[1:]]
+    i_r = i * torch.sigmoid(model.f1(i) + model.f2(u))
+    relevant = candidates * torch.sigmoid(model.f3(candidates) + model.f4(i_r))
+    judge = u.mean(1, keepdim=True) if by_mean else u
+    best = (judge * (0.75 * (candidates - relevant) - 0.25 * relevant)).sum(3, keepdim=True).argmax(0, keepdim=True)
+    j, j_r = (x.take_along_dim(best, 0)[0] for x in (candidates, relevant))
+    s_i, s_ir, s_j, s_jr = ((u.mean(1) * x.mean(1)).sum(1) for x in (i, i_r, j, j_r))
+    margins = torch.stack([2 * s_ir - s_i, s_j - 2 * s_jr, s_ir - s_jr, s_j - s_jr - s_i + s_ir])
+    expected = {"bpr": -(s_i - s_j).sigmoid().log().mean(), "gates": -margins.sigmoid().log().mean()}
+    assert_close(model.losses(batch), expected)
 
 
 def test_multbiw():

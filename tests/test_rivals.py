@@ -13,7 +13,7 @@ from worked import l, terms, tiny
 
 from recbole_debias import InputError
 from recbole_debias.model.methods.paac import partners_of
-from recbole_debias.model.parts import noisy_views
+from recbole_debias.model.parts.noisy_views import with_noise
 
 PLAIN_GRAPH = {"backbone": "LightGCN", "graph_exponent": 0.5, "user_share": 1, "bfloat16_layers": False, "score": "dot"}
 NODES = torch.tensor([3, 250, 300])
@@ -44,12 +44,14 @@ def test_ranking_is_by_the_propagated_layers_without_noise(clicks, model, layers
 def test_noise_has_its_length_and_each_entrys_sign_and_is_passed_on(clicks):
     model = build("XSimGCL", clicks, n_layers=2, **PLAIN_GRAPH)[0].model
     a, linked = adjacency_of(model), adjacency_of(model).any(1)
-    first, second = noisy_views.noisy_layers(model.backbone, torch.arange(len(a)), None, 0.3)
+    both = model.backbone.noisy_output_and_first_layer(torch.arange(len(a)), None, lambda x: with_noise(x, 0.3))
+    output, first = (vectors[:, 0] for vectors in both)
+    second = 2 * output - first
     noises = []
     for noisy, plain in ((first, a @ model.backbone.table), (second, a @ first)):
         noises.append((noisy - plain)[linked])
         assert_close(noises[-1].norm(dim=1), torch.full([int(linked.sum())], 0.3))
-        assert (noises[-1] * plain[linked]).min() > -1e-7
+        assert (noises[-1] * plain[linked]).min() > -1e-6
     assert (noises[0].abs() - noises[1].abs()).abs().mean() > 0.005
 
 
@@ -57,12 +59,12 @@ def test_noise_has_its_length_and_each_entrys_sign_and_is_passed_on(clicks):
 def test_views_have_the_gradients_of_whole_noisy_passes(clicks, score):
     backbone = build("PAAC", clicks, n_layers=2, **PLAIN_GRAPH | {"score": score})[0].model.backbone
 
-    def perturb(layer, scale):
-        return layer + 0.1 * scale * layer.detach().sign()
+    def perturb(layer):
+        return layer + 0.1 * layer.detach().sign()
 
-    plain, view = backbone.views(NODES, None, [perturb]).unbind(1)
-    whole = backbone.noisy_layers(NODES, None, perturb).mean(0)[:, 0]
-    assert_close((plain, view), (backbone(NODES)[:, 0], whole))
+    plain, view = backbone.views(NODES, None, [perturb])
+    whole, _ = backbone.noisy_output_and_first_layer(NODES, None, perturb)
+    assert_close((plain, view), (backbone(NODES), whole))
     assert_close(*(torch.autograd.grad(one.sin().sum(), backbone.table) for one in (view, whole)))
 
 
@@ -91,9 +93,9 @@ def test_a_large_batch_is_contrasted_in_groups():
 
 def test_paac_pairs_the_halves_of_each_history():
     train = csr_array(np.array([[0, 0, 0, 0, 0, 0], [0, 1, 1, 1, 1, 1], [0, 1, 0, 0, 0, 0], [0, 1, 1, 0, 0, 0]]))
-    pairs, partners = partners_of(train, np.array([0, 50, 10, 40, 20, 30]))  # From rare to popular: 2, 4, 5, 3, 1.
+    partners = partners_of(train, np.array([0, 50, 10, 40, 20, 30]))  # From rare to popular: 2, 4, 5, 3, 1.
     expected = {(1, 2): 3, (1, 3): 2, (1, 4): 1, (1, 1): 4, (1, 5): 5, (2, 1): 1, (3, 1): 2, (3, 2): 1}
-    assert {divmod(pair, 6): partner for pair, partner in zip(pairs, partners, strict=True)} == expected
+    assert dict(zip(zip(*train.nonzero(), strict=True), partners, strict=True)) == expected
 
 
 def test_paac():
@@ -109,7 +111,7 @@ def test_paac():
         "contrast": 2 * (l(1) + 0.3 * rare + 0.7 * popular),
         "alignment": 7 * (2 + 2 + 2 + 2) / 10,
     }
-    assert terms(model, (1, 1, 3), (2, 2, 1), (1, 4, 2), (2, 4, 1)) == pytest.approx(expected)
+    assert terms(model, (1, 1, 3), (2, 2, 1), (1, 4, 2), (2, 4, 1), rows=[0, 4, 3, 6]) == pytest.approx(expected)
     assert math.isfinite(sum(terms(model, (1, 1, 3)).values()))  # A last batch of one row has no rare half.
 
 

@@ -1,8 +1,8 @@
 extends: [recipe, cosine, ease]
 backbone: LightGCN
 score: cosine
-cosine_scale: 6.0
-train_neg_sample_args: {sample_num: 32}
+cosine_scale: 10.0
+train_neg_sample_args: {sample_num: 16}
 negative_weight: 64.0
 adversary_interval: 2
 adversary_epochs: 4

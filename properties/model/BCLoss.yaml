@@ -2,7 +2,7 @@ extends: [recipe, cosine, ease]
 backbone: LightGCN
 score: cosine
 cosine_scale: 8.0
-train_neg_sample_args: {sample_num: 32}
+train_neg_sample_args: {sample_num: 16}
 bias_epochs: 5
 bias_temperature: 0.1
 reg_weight: 0.0

@@ -2,6 +2,7 @@
 model: CausE
 dis_pen: 0.01
 treated_share: 0
+separate_graphs: true
 backbone: MF
 embedding_size: 64
 init_scale: 0.125

@@ -6,6 +6,7 @@ embedding_size: 64
 init: xavier
 gamma: 0.3
 warmup: 100
+pick_by_mean: false
 reg_weight: 1e-4
 train_neg_sample_args: {distribution: uniform, sample_num: 6}
 train_batch_size: 12288

@@ -31,7 +31,7 @@ class Graph:
 
     def __init__(self, links: csr_array, device: torch.device) -> None:
         self.starts = links.indptr.astype(np.int32)
-        self.neighbours = links.indices.astype(np.int32, copy=False)
+        self.neighbours = torch.from_numpy(links.indices.astype(np.int32, copy=False)).to(device)
         self.degrees = torch.from_numpy(np.diff(self.starts)).clamp(min=1).float().to(device)
         self.nodes = torch.arange(len(self.degrees), device=device)
 
@@ -39,25 +39,27 @@ class Graph:
     def normalised(self) -> SparseMatrix:
         """The symmetric matrix `D^-1/2 A D^-1/2`, `[nodes, nodes]`."""
         scales = self.degrees.rsqrt().cpu().numpy()
-        values = np.repeat(scales, np.diff(self.starts))
-        values *= scales[self.neighbours]
-        matrix = csr_array((values, self.neighbours, self.starts), shape=(len(scales), len(scales)))
+        values, neighbours = np.repeat(scales, np.diff(self.starts)), self.neighbours.cpu().numpy()
+        values *= scales[neighbours]
+        matrix = csr_array((values, neighbours, self.starts), shape=(len(scales), len(scales)))
         return SparseMatrix(matrix, self.nodes.device)
 
-    def kept_entries(self, hidden: Tensor | None) -> Tensor:
-        """A mask, `[entries]`, that is false at the `hidden` places. Hide both entries of a link, or neither."""
-        kept = torch.ones(len(self.neighbours), dtype=torch.bool, device=self.nodes.device)
-        return kept if hidden is None else kept.index_fill_(0, hidden, False)
+    def without(self, hidden: Tensor | None) -> Tensor:
+        """Each entry's neighbour, `[entries]`. At the `hidden` places it is `len(nodes)`, which stands for none.
+
+        Hide both entries of a link, or neither.
+        """
+        return self.neighbours if hidden is None else self.neighbours.index_fill(0, hidden, len(self.nodes))
 
 
 class Propagation(NamedTuple):
     """The matrix `diag(output_scales) (layer_weight (I + B + ... + B^(depth - 1)) + B^depth) diag(input_scales)`.
 
-    `B = D^-1 A` is the mean over neighbours. A has only the kept entries, while D counts the hidden ones too.
+    `B = D^-1 A` is the mean over neighbours. A lacks the hidden entries, while D counts them too.
     """
 
     graph: Graph
-    kept: Tensor  # From `Graph.kept_entries`.
+    neighbours: Tensor  # From `Graph.without`.
     depth: int
     layer_weight: float  # 1 sums all layers, and 0 gives the last alone.
     input_scales: Tensor  # [nodes]
@@ -87,7 +89,8 @@ def propagate_torch(vectors: Tensor, nodes: Tensor, propagation: Propagation) ->
     # B^k = D^-1/2 S^k D^1/2 with S = D^-1/2 A D^-1/2. S is symmetric, so the gradient needs no transpose.
     graph = propagation.graph
     root_degrees = graph.degrees.sqrt()
-    matrix = graph.normalised.with_values(graph.normalised.values * propagation.kept, is_symmetric=True)
+    is_kept = propagation.neighbours < len(graph.nodes)
+    matrix = graph.normalised.with_values(graph.normalised.values * is_kept, is_symmetric=True)
     inputs = vectors * (propagation.input_scales * root_degrees)[:, None]
     outputs = matrix.power_sum(inputs, propagation.depth, lower_weight=propagation.layer_weight)
     outputs.mul_((propagation.output_scales / root_degrees)[:, None])
@@ -111,98 +114,70 @@ class _Propagate(torch.autograd.Function):
         return _propagate_compiled(upstream, transposed, given=ctx.nodes, wanted=graph.nodes), None, None
 
 
-class _Links(NamedTuple):
-    """A graph's entries, as the kernels take them."""
+class _Layer(NamedTuple):
+    """What a layer is made from: `scales * (input_weight * inputs + B @ previous)`."""
 
     starts: np.ndarray  # [nodes + 1]
     neighbours: np.ndarray  # [entries]
-    kept: np.ndarray  # [entries]
-
-
-class _Layer(NamedTuple):
-    """A vector for each node. One that is not set counts as zero, and is never read."""
-
-    vectors: np.ndarray  # bfloat16, [nodes, size rounded up to whole strips]
-    is_set: np.ndarray  # [nodes]
+    previous: np.ndarray  # From `_bfloat16_table`.
+    inputs: np.ndarray  # Likewise.
+    input_weight: float
+    scales: np.ndarray  # [nodes]
 
 
 def _propagate_compiled(vectors: Tensor, propagation: Propagation, *, given: Tensor, wanted: Tensor) -> Tensor:
     """The `wanted` rows of the product, `[wanted, size]`. `vectors` are those of the `given` nodes; the rest are 0."""
     graph, size = propagation.graph, vectors.shape[1]
-    n_nodes = len(graph.nodes)
-    links = _Links(graph.starts, graph.neighbours, array(propagation.kept))
-    inputs = _Layer(_bfloat16_table(n_nodes, size), np.zeros(n_nodes, bool))
-    _place(array(vectors), array(given), array(propagation.input_scales), inputs.vectors, inputs.is_set)
+    n_nodes, neighbours = len(graph.nodes), array(propagation.neighbours).view(np.uint32)
+    inputs = _bfloat16_table(n_nodes, size, n_unfilled=n_nodes if len(given) == n_nodes else 0)
+    _place(array(vectors), array(given), array(propagation.input_scales), inputs)
 
-    def fill(output: np.ndarray, previous: _Layer, rows: Tensor, scales: Tensor) -> None:
-        _next_layer(links, previous, inputs, propagation.layer_weight, array(rows), array(scales), output, threads())
+    def fill(output: np.ndarray, previous: np.ndarray, rows: Tensor, scales: Tensor) -> None:
+        layer = _Layer(graph.starts, neighbours, previous, inputs, propagation.layer_weight, array(scales))
+        _fill(layer, array(rows), output, threads())
 
     # Horner's rule: each layer is `layer_weight * inputs + B @ previous`. Only the last needs no more than some rows.
     previous = inputs
     for _ in range(propagation.depth - 1):
-        layer = _Layer(_bfloat16_table(n_nodes, size), np.ones(n_nodes, bool))
-        fill(layer.vectors, previous, graph.nodes, torch.ones(n_nodes))
-        previous = layer
+        following = _bfloat16_table(n_nodes, size, n_unfilled=n_nodes)
+        fill(following, previous, graph.nodes, torch.ones(n_nodes))
+        previous = following
     result = torch.empty(len(wanted), size)
     fill(result.numpy(), previous, wanted, propagation.output_scales)
     return result
 
 
-def _bfloat16_table(n_rows: int, size: int) -> np.ndarray:
-    """An unfilled table of whole strips. torch allocates it because torch aligns memory to cache lines."""
-    return torch.empty(n_rows, math.ceil(size / WIDTH) * WIDTH, dtype=torch.int16).numpy()
+def _bfloat16_table(n_nodes: int, size: int, n_unfilled: int) -> np.ndarray:
+    """Whole strips for each node, and for the hidden neighbour after them. It is 0 past its first `n_unfilled` rows."""
+    table = torch.empty(n_nodes + 1, math.ceil(size / WIDTH) * WIDTH, dtype=torch.int16)  # Aligned to cache lines.
+    table[n_unfilled:] = 0
+    return table.numpy()
 
 
 @parallel
-def _place(vectors: np.ndarray, rows: np.ndarray, scales: np.ndarray, table: np.ndarray, is_set: np.ndarray) -> None:
-    """`table[rows] = scales[rows] * vectors`, and `is_set[rows] = True`."""
+def _place(vectors: np.ndarray, rows: np.ndarray, scales: np.ndarray, table: np.ndarray) -> None:
+    """`table[rows] = scales[rows] * vectors`."""
     for n in prange(len(rows)):
         row = rows[n]
-        is_set[row] = True
         for column in range(0, vectors.shape[1], WIDTH):
             write(table, row, column, add_scaled(zeros(), scales[row], read(vectors, n, column)))
 
 
 @parallel
-def _next_layer(
-    links: _Links,
-    previous: _Layer,
-    inputs: _Layer,
-    input_weight: float,
-    rows: np.ndarray,
-    scales: np.ndarray,
-    output: np.ndarray,
-    workers: int,
-) -> None:
-    """Fill `output [rows, size]` with those rows of `scales * (input_weight * inputs + B @ previous)`."""
+def _fill(layer: _Layer, rows: np.ndarray, output: np.ndarray, workers: int) -> None:
+    """Fill `output [rows, size]` with those rows of the layer."""
     for worker in prange(workers):
-        _fill_pieces(links, previous, inputs, input_weight, rows, scales, output, np.int64(worker), workers)
+        _fill_pieces(layer, rows, output, np.int64(worker), workers)
 
 
 @serial
-def _fill_pieces(
-    links: _Links,
-    previous: _Layer,
-    inputs: _Layer,
-    input_weight: float,
-    rows: np.ndarray,
-    scales: np.ndarray,
-    output: np.ndarray,
-    worker: int,
-    workers: int,
-) -> None:
-    """One worker's part of `_next_layer`. Users and items cost differently, so workers take small pieces in turn."""
-    most_entries = _ENTRIES_A_PIECE + len(scales)  # A piece's last row may be linked to every node.
-    sources = np.empty(most_entries + _NEIGHBOURS_AHEAD, np.uint32)
-    bounds = np.empty(_ENTRIES_A_PIECE + 1, np.uint64)
+def _fill_pieces(layer: _Layer, rows: np.ndarray, output: np.ndarray, worker: int, workers: int) -> None:
+    """One worker's part of `_fill`. Users and items cost differently, so workers take small pieces in turn."""
     piece, start = 0, 0
     while start < len(rows):
-        end = _end_of_piece(links.starts, rows, start)
+        end = _end_of_piece(layer.starts, rows, start)
         if piece % workers == worker:
-            _list_sources(links, previous.is_set, rows[start:end], sources, bounds)
-            _sum_sources(
-                links, previous, inputs, input_weight, rows[start:end], scales, sources, bounds, output[start:end]
-            )
+            _fill_piece(layer, rows[start:end], output[start:end])
         piece, start = piece + 1, end
 
 
@@ -217,55 +192,26 @@ def _end_of_piece(starts: np.ndarray, rows: np.ndarray, start: int) -> int:
 
 
 @serial
-def _list_sources(links: _Links, is_set: np.ndarray, rows: np.ndarray, sources: np.ndarray, bounds: np.ndarray) -> None:
-    """List the kept and set neighbours of `rows[n]` in `sources[bounds[n] : bounds[n + 1]]`.
-
-    Listing them first lets the sums prefetch just those. Indices are unsigned, which spares a check for negative ones.
-    """
-    starts, neighbours, kept = links
-    count = np.uint64(0)
-    bounds[0] = count
-    for n in range(len(rows)):
-        for entry in range(np.uint64(starts[rows[n]]), np.uint64(starts[rows[n] + 1])):
-            # Without a branch, which would often be mispredicted: a neighbour that does not count is written over.
-            neighbour = np.uint32(neighbours[entry])
-            sources[count] = neighbour
-            count += np.uint64(kept[entry] & is_set[neighbour])
-        bounds[n + 1] = count
-
-
-@serial
-def _sum_sources(
-    links: _Links,
-    previous: _Layer,
-    inputs: _Layer,
-    input_weight: float,
-    rows: np.ndarray,
-    scales: np.ndarray,
-    sources: np.ndarray,
-    bounds: np.ndarray,
-    output: np.ndarray,
-) -> None:
-    """Fill `output` for one piece of rows, whose neighbours `_list_sources` has listed."""
-    table = previous.vectors
-    size = table.shape[1]
+def _fill_piece(layer: _Layer, rows: np.ndarray, output: np.ndarray) -> None:
+    """Indices are unsigned, which spares a check for negative ones."""
+    starts, neighbours, previous, inputs, input_weight, scales = layer
+    size, last_entry = previous.shape[1], np.uint64(len(neighbours) - 1)
     # Two strips are summed at a time. A lone last strip is both of them, and `left` is written over `right`.
     for left_column in range(0, size, 2 * WIDTH):
         right_column = min(left_column + WIDTH, size - WIDTH)
         for n in range(len(rows)):
-            row = rows[n]
+            row = np.uint64(rows[n])
+            start, end = np.uint64(starts[row]), np.uint64(starts[row + np.uint64(1)])
             left, right = zeros(), zeros()
-            if inputs.is_set[row]:
-                left = add_scaled(left, input_weight * scales[row], read(inputs.vectors, row, left_column))
-                right = add_scaled(right, input_weight * scales[row], read(inputs.vectors, row, right_column))
-            degree = max(1, links.starts[row + 1] - links.starts[row])
-            weight = scales[row] / np.float32(degree)
-            for entry in range(bounds[n], bounds[n + 1]):
-                coming = sources[entry + np.uint64(_NEIGHBOURS_AHEAD)]
-                prefetch(table, coming, left_column)
-                left = add_scaled(left, weight, read(table, sources[entry], left_column))
+            for entry in range(start, end):
+                coming = neighbours[min(entry + np.uint64(_NEIGHBOURS_AHEAD), last_entry)]
+                prefetch(previous, coming, left_column)
+                left = add_scaled(left, 1, read(previous, neighbours[entry], left_column))
                 if right_column > left_column:
-                    prefetch(table, coming, right_column)
-                    right = add_scaled(right, weight, read(table, sources[entry], right_column))
+                    prefetch(previous, coming, right_column)
+                    right = add_scaled(right, 1, read(previous, neighbours[entry], right_column))
+            weight, own_weight = scales[row] / max(np.float32(end - start), np.float32(1)), input_weight * scales[row]
+            right = add_scaled(add_scaled(zeros(), weight, right), own_weight, read(inputs, row, right_column))
+            left = add_scaled(add_scaled(zeros(), weight, left), own_weight, read(inputs, row, left_column))
             write(output, n, right_column, right)
             write(output, n, left_column, left)

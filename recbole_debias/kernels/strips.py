@@ -7,6 +7,7 @@ Only compiled code can call them. Each is a numba intrinsic: it takes the types 
 signature and a function that emits its instructions. Callers leave out the first argument, `typing_context`.
 
 A table is C-contiguous, `[rows, size]`, of float32 or, as NumPy has no bfloat16, of int16 that holds bfloat16's bits.
+The latter is only for `read` and `write`: in it, number n of a strip shares a word with number n + 32.
 """
 
 from collections.abc import Callable
@@ -27,7 +28,8 @@ _FLOAT = ir.FloatType()
 _INT = ir.IntType(32)
 _FLOATS = ir.VectorType(_FLOAT, WIDTH)
 _INTS = ir.VectorType(_INT, WIDTH)
-_SHORTS = ir.VectorType(ir.IntType(16), WIDTH)
+_WORDS = ir.VectorType(_INT, WIDTH // 2)  # A strip of bfloat16.
+_UPPER_HALF = -(2**16)  # As a mask of a word.
 
 _TABLES = (numba.float32[:, ::1], numba.int16[:, ::1])
 
@@ -69,7 +71,7 @@ def _locate(context: Any, builder: Any, signature: Any, args: Any) -> _Location:
     table = context.make_array(table_type)(context, builder, table_value)
     size = builder.extract_value(table.shape, 1)
     first_number = builder.gep(table.data, [builder.add(builder.mul(row, size), column)])
-    stored_type = _FLOATS if table_type.dtype == numba.float32 else _SHORTS
+    stored_type = _FLOATS if table_type.dtype == numba.float32 else _WORDS
     numbers_left = builder.trunc(builder.sub(size, column), _INT)
     return _Location(
         address=builder.bitcast(first_number, stored_type.as_pointer()),
@@ -94,10 +96,10 @@ def read(typing_context: Any, table: Any, row: Any, column: Any) -> Any:
         return builder.load(strip)
 
     def emit_bfloat16(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        # A bfloat16 is the upper half of a float32.
-        halves = builder.load(_locate(context, builder, signature, args).address, align=2)
-        bits = builder.shl(builder.zext(halves, _INTS), _INTS(16))
-        return builder.bitcast(bits, _FLOATS)
+        # A bfloat16 is the upper half of a float32, so one shift and one mask unpack a word.
+        words = builder.load(_locate(context, builder, signature, args).address, align=2)
+        first, second = builder.shl(words, _WORDS(16)), builder.and_(words, _WORDS(_UPPER_HALF))
+        return builder.bitcast(builder.shuffle_vector(first, second, _INTS(list(range(WIDTH)))), _FLOATS)
 
     emit = emit_float32 if table.dtype == numba.float32 else emit_bfloat16
     return _STRIP(table, numba.intp, numba.intp), emit
@@ -120,8 +122,11 @@ def write(typing_context: Any, table: Any, row: Any, column: Any, strip: Any) ->
     def emit_bfloat16(context: Any, builder: Any, signature: Any, args: Any) -> None:
         # Adding half of the last kept bit rounds to the nearest bfloat16.
         bits = builder.add(builder.bitcast(args[3], _INTS), _INTS(0x8000))
-        halves = builder.trunc(builder.lshr(bits, _INTS(16)), _SHORTS)
-        builder.store(halves, _locate(context, builder, signature, args).address, align=2)
+        first, second = (
+            builder.shuffle_vector(bits, bits, _WORDS(list(range(n, n + WIDTH // 2)))) for n in (0, WIDTH // 2)
+        )
+        words = builder.or_(builder.lshr(first, _WORDS(16)), builder.and_(second, _WORDS(_UPPER_HALF)))
+        builder.store(words, _locate(context, builder, signature, args).address, align=2)
 
     emit = emit_float32 if table.dtype == numba.float32 else emit_bfloat16
     return numba.void(table, numba.intp, numba.intp, _STRIP), emit
@@ -135,6 +140,36 @@ def zeros(typing_context: Any) -> Any:
         return _FLOATS(None)
 
     return _STRIP(), emit
+
+
+@intrinsic
+def filled(typing_context: Any, number: Any) -> Any:
+    """A strip that holds one number in every place."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _repeat(builder, args[0])
+
+    return _STRIP(numba.float32), emit
+
+
+@intrinsic
+def multiply(typing_context: Any, left: Any, right: Any) -> Any:
+    """The strip `left * right`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fmul(*args)
+
+    return _STRIP(_STRIP, _STRIP), emit
+
+
+@intrinsic
+def divide(typing_context: Any, left: Any, right: Any) -> Any:
+    """The strip `left / right`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fdiv(*args)
+
+    return _STRIP(_STRIP, _STRIP), emit
 
 
 @intrinsic

@@ -1,5 +1,6 @@
 """What an embedding method's `losses` gets."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from recbole.data.interaction import Interaction
@@ -19,6 +20,7 @@ class Batch:
         users: Each row's user as a place in `vectors`, `[B]`.
         items: The positives and then the negatives as places in `vectors`, `[1 + M, B]`.
         item_ids: The ids of the same items, `[1 + M, B]`.
+        views: Other forms of `vectors`, for a method that contrasts them.
     """
 
     interaction: Interaction
@@ -27,6 +29,7 @@ class Batch:
     users: Tensor
     items: Tensor
     item_ids: Tensor
+    views: Sequence[Tensor] = ()
 
     @property
     def n_users(self) -> int:

@@ -135,12 +135,16 @@ class EmbeddingModel(GeneralModel):
         """The `vectors` of a batch. `predicted` are its places among the training rows."""
         return self.backbone(nodes, predicted)
 
+    def encode_with_views(self, nodes: Tensor, predicted: Tensor | None) -> Sequence[Tensor]:
+        """The `vectors` of a batch and then its `views`, for a method that makes them in one pass."""
+        return [self.encode(nodes, predicted)]
+
     def batch(self, interaction: Interaction, item_ids: Tensor) -> Batch:
         """The batch of the interaction's users with the items `[1 + M, B]`. Each distinct node is encoded once."""
         ids = torch.cat([interaction[self.USER_ID][None], item_ids + self.n_users])
         nodes, places = distinct(ids, self.n_users + self.n_items)
-        vectors = self.encode(nodes, interaction.interaction.get(ROW))
-        return Batch(interaction, nodes, vectors, users=places[0], items=places[1:], item_ids=item_ids)
+        vectors, *views = self.encode_with_views(nodes, interaction.interaction.get(ROW))
+        return Batch(interaction, nodes, vectors, users=places[0], items=places[1:], item_ids=item_ids, views=views)
 
     def item_ids(self, interaction: Interaction) -> Tensor:
         """The positives and then the negatives, `[1 + M, B]`. Dynamic sampling keeps the highest scored draws."""

@@ -11,9 +11,11 @@ from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from recbole_debias.errors import require_memory
+from recbole_debias.kernels.to_length import to_length
 from recbole_debias.settings.schema import Count, Fraction, Group, Positive, Share, Whole
 
 Lookup = Callable[[Tensor], Tensor]  # From distinct nodes to their rows of the table.
+Perturb = Callable[[Tensor], Tensor]  # From some vectors `[rows, width]` to the same with noise added.
 
 _COPIES = 10  # Weights, gradient, Adam's state, the average, the best epoch and a graph layer or two.
 
@@ -92,14 +94,24 @@ class Backbone(nn.Module):
 
     def forward(self, nodes: Tensor | None = None, predicted: Tensor | None = None) -> Tensor:
         """`encode` as `[nodes, causes, d]`. With `score: cosine`, all nodes are brought to one length."""
-        vectors = self.encode(nodes, predicted)
-        if self._length:
-            vectors = vectors * self._scales_to_length(vectors)
-        return vectors.reshape(-1, self.causes, self.size)
+        return self._finished(self.encode(nodes, predicted))
 
     def layers(self, nodes: Tensor, predicted: Tensor | None = None) -> Tensor:
         """`[layers, nodes, causes, d]`, whose mean is `forward`. By default there is one layer."""
         return self(nodes, predicted)[None]
+
+    def leave_out_table(self) -> None:
+        """From now on, a node's vector is the mean of its propagated layers alone, if it has any."""
+
+    def noisy_output_and_first_layer(self, nodes: Tensor, predicted: Tensor | None, perturb: Perturb) -> list[Tensor]:
+        """`forward` and the first of its layers, from a pass that perturbs each layer before it makes the next."""
+        output = perturb(self(nodes, predicted).flatten(1)).view(-1, self.causes, self.size)
+        return [output, output]
+
+    def views(self, nodes: Tensor, predicted: Tensor | None, perturbs: Sequence[Perturb]) -> list[Tensor]:
+        """`forward`, and then the output of a noisy pass for each perturbation."""
+        plain = self(nodes, predicted)
+        return [plain, *(perturb(plain.flatten(1)).view_as(plain) for perturb in perturbs)]
 
     def before_propagation(self, nodes: Tensor, vectors: Tensor) -> Tensor:
         """What a penalty on norms applies to, `[nodes, causes * d]`. `vectors` are this step's for those nodes."""
@@ -109,9 +121,10 @@ class Backbone(nn.Module):
         """Within it, a backbone that reads only a step's own rows, once, may read them through the optimiser."""
         return nullcontext()
 
-    def _scales_to_length(self, vectors: Tensor) -> Tensor:
-        assert self._length
-        return self._length * torch.rsqrt(torch.linalg.vecdot(vectors, vectors) + 1e-12)[:, None]
+    def _finished(self, vectors: Tensor) -> Tensor:
+        if self._length:
+            vectors = to_length(vectors, self._length)
+        return vectors.reshape(-1, self.causes, self.size)
 
     def _first_vectors(self) -> Tensor:
         settings, n_nodes, width = self.settings, self.n_users + self.n_items, self.causes * self.size

@@ -5,7 +5,7 @@ The paper has a = 0.5, keeps a step's own rows in the graph, and counts a user's
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -14,9 +14,8 @@ from torch import Tensor
 
 from recbole_debias.kernels.dropout import dropout
 from recbole_debias.kernels.graph import Graph, Propagation, propagate, propagate_torch
-from recbole_debias.model.backbones.base import Backbone
+from recbole_debias.model.backbones.base import Backbone, Perturb
 
-_Perturb = Callable[[Tensor, float], Tensor]  # Takes a layer, and the factor that it is kept at.
 _LONE_ROWS_BORNE = 0.04  # The usual weight decay serves up to this share of rows that are their item's only one.
 
 
@@ -38,67 +37,61 @@ class LightGCN(Backbone):
         self.places = torch.from_numpy(places).to(self.device) if settings.hide_batch else None
         # The adjacency is R^-1 (D^-1 A) R with R = D^-(1-a), so each of its powers is one of the neighbours' mean.
         self.r = self.graph.degrees ** (settings.graph_exponent - 1)
-        # The mean over layers is folded into the weight that each row of the table enters with.
-        shares = np.repeat([settings.user_share, 1], np.multiply(train.shape, self.n_graphs)) / (settings.n_layers + 1)
-        self.shares = torch.from_numpy(shares).float().to(self.device)
+        shares = np.repeat([settings.user_share, 1], np.multiply(train.shape, self.n_graphs))
+        self.shares = torch.from_numpy(shares).float().to(self.device)  # The weight that each row enters with.
 
     def leave_out_table(self) -> None:
-        """From now on, a node's vector is the mean of layers 1 to L, if there are any."""
-        if self.settings.n_layers:
-            self.first_layer = 1
-            self.shares *= (self.settings.n_layers + 1) / self.settings.n_layers
+        self.first_layer = min(1, self.settings.n_layers)
 
     def encode(self, nodes: Tensor | None, predicted: Tensor | None) -> Tensor:
-        if self.training and self.settings.layer_dropout:
-            return self._of_nodes(functools.reduce(torch.add, self._each_layer(predicted)), nodes)
-        adjacency = self._adjacency(predicted)
-        first, with_shares = self.table.view(len(self.r), -1), adjacency._replace(input_scales=self.r * self.shares)
-        if self.first_layer:
-            first, with_shares = self._propagate(first, self.graph.nodes, with_shares), adjacency
-        sum_of_powers = with_shares._replace(depth=self.settings.n_layers - self.first_layer, layer_weight=1.0)
-        vectors = self._propagate(first, self._vertices(nodes), sum_of_powers)
+        if self.first_layer or (self.training and self.settings.layer_dropout):
+            return _mean(self._each_layer(nodes, predicted))
+        adjacency, depth = self._adjacency(predicted), self.settings.n_layers
+        mean_of_powers = adjacency._replace(
+            depth=depth, layer_weight=1.0, input_scales=self.r * (self.shares / (depth + 1))
+        )
+        vectors = self._propagate(self.table.view(len(self.r), -1), self._vertices(nodes), mean_of_powers)
         return vectors.view(-1, self.table.shape[1])
 
     def layers(self, nodes: Tensor, predicted: Tensor | None = None) -> Tensor:
-        return self.noisy_layers(nodes, predicted, None)
+        layers = torch.stack(self._each_layer(nodes, predicted), 1)
+        if self._length:
+            layers = layers * (self._length / layers.mean(1, keepdim=True).norm(dim=2, keepdim=True).clamp(min=1e-6))
+        return layers.transpose(0, 1).unflatten(2, (self.causes, self.size))
 
-    def noisy_layers(self, nodes: Tensor, predicted: Tensor | None, perturb: _Perturb | None) -> Tensor:
-        """`layers`, with each propagated layer perturbed before the next is made from it."""
-        layers = torch.stack([self._of_nodes(layer, nodes) for layer in self._each_layer(predicted, perturb)])
-        scale = len(layers) * (self._scales_to_length(layers.sum(0)) if self._length else 1)
-        return (layers * scale).unflatten(2, (self.causes, self.size))
+    def noisy_output_and_first_layer(self, nodes: Tensor, predicted: Tensor | None, perturb: Perturb) -> list[Tensor]:
+        layers = self._each_layer(nodes, predicted, perturb)
+        return [self._finished(_mean(layers)), self._finished(layers[0])]
 
-    def views(self, nodes: Tensor, predicted: Tensor | None, perturbs: Sequence[_Perturb]) -> Tensor:
-        """The plain vectors, and then the mean of `noisy_layers` for each perturbation: `[nodes, 1 + views, width]`.
-
-        Noise is only added and propagation is linear, so all views have the plain pass's gradient, which is taken once.
-        """
+    def views(self, nodes: Tensor, predicted: Tensor | None, perturbs: Sequence[Perturb]) -> list[Tensor]:
+        """Noise is only added and propagation is linear, so all views share the plain pass's gradient."""
         plain = self.encode(nodes, predicted)
-        views = [plain]
-        for perturb in perturbs:
-            with torch.no_grad():
-                noisy = self._of_nodes(functools.reduce(torch.add, self._each_layer(predicted, perturb)), nodes)
-            views.append(plain + (noisy - plain.detach()))
-        return torch.stack([view * self._scales_to_length(view) if self._length else view for view in views], 1)
+        with torch.no_grad():
+            shifts = [_mean(self._each_layer(nodes, predicted, perturb)) - plain for perturb in perturbs]
+        return [self._finished(view) for view in (plain, *(plain + shift for shift in shifts))]
 
-    def _each_layer(self, predicted: Tensor | None, perturb: _Perturb | None = None) -> list[Tensor]:
-        """The vectors of all vertices on each layer, scaled so that their sum is the mean over layers."""
-        adjacency = self._adjacency(predicted)
-        layers = [self.table.view(len(self.r), -1) * self.shares[:, None]]
-        for _ in range(self.settings.n_layers):
-            layer = self._propagate(layers[-1], self.graph.nodes, adjacency)
-            if perturb:
-                layer = perturb(layer, 1 / (self.settings.n_layers + 1 - self.first_layer))
-            layers.append(dropout(layer, self.settings.layer_dropout, self.training))
-        return layers[self.first_layer :]
+    def _each_layer(
+        self, nodes: Tensor | None, predicted: Tensor | None, perturb: Perturb | None = None
+    ) -> list[Tensor]:
+        """The nodes' vectors on each layer that is in the mean. Only the last layer needs no other nodes."""
+        adjacency, vertices, depth = self._adjacency(predicted), self._vertices(nodes), self.settings.n_layers
+        layer, layers = self.table.view(len(self.r), -1), []
+        if not self.first_layer:
+            layers.append(layer.index_select(0, vertices) * self.shares.index_select(0, vertices)[:, None])
+        for number in range(1, depth + 1):
+            step = adjacency._replace(input_scales=self.r * self.shares) if number == 1 else adjacency
+            layer = self._propagate(layer, vertices if number == depth else self.graph.nodes, step)
+            layer = dropout(perturb(layer) if perturb else layer, self.settings.layer_dropout, self.training)
+            layers.append(layer if number == depth else layer.index_select(0, vertices))
+        return [layer.view(-1, self.table.shape[1]) for layer in layers]
 
     def _adjacency(self, predicted: Tensor | None) -> Propagation:
         """A row that is in the graph while it is predicted is easy, and teaches little about new rows."""
         hidden = None
         if predicted is not None and self.places is not None:
             hidden = self.places.index_select(0, predicted).flatten().long()
-        kept = self.graph.kept_entries(hidden)
-        return Propagation(self.graph, kept, depth=1, layer_weight=0.0, input_scales=self.r, output_scales=1 / self.r)
+        links = self.graph.without(hidden)
+        return Propagation(self.graph, links, depth=1, layer_weight=0.0, input_scales=self.r, output_scales=1 / self.r)
 
     def _propagate(self, vectors: Tensor, wanted: Tensor, propagation: Propagation) -> Tensor:
         if self.training and self.settings.bfloat16_layers:
@@ -110,8 +103,9 @@ class LightGCN(Backbone):
             return self.graph.nodes
         return self.graph.nodes.view(-1, self.n_graphs).index_select(0, nodes).flatten()
 
-    def _of_nodes(self, layer: Tensor, nodes: Tensor | None) -> Tensor:
-        return layer.index_select(0, self._vertices(nodes)).view(-1, self.table.shape[1])
+
+def _mean(layers: list[Tensor]) -> Tensor:
+    return functools.reduce(torch.add, layers) / len(layers)
 
 
 def _links(train: csr_array, graphs: Sequence[np.ndarray], self_loops: bool) -> tuple[csr_array, np.ndarray]:

@@ -32,6 +32,9 @@ class CausE(EmbeddingModel):
     class Settings(EmbeddingSettings):
         dis_pen: Weight = Field(description="β, the weight of the tie between the two sets.")
         treated_share: Candidates = Field(description="Rank by c (0), t (1) or a mix: one value, or candidates.")
+        separate_graphs: bool = Field(
+            description="On a graph backbone, users have two sets too, and each set moves over its own rows' graph."
+        )
         lambda_1: Weight = Field(description="Weight of the loss on normal rows.")
         lambda_2: Weight = Field(description="Weight of the loss on intervened rows.")
         intervened_share: Fraction = Field(
@@ -64,18 +67,21 @@ class CausE(EmbeddingModel):
         return marks
 
     def graphs(self) -> Sequence[np.ndarray]:
-        return [~self.marks, self.marks]
+        return [~self.marks, self.marks] if self.settings.separate_graphs else super().graphs()
+
+    @property
+    def users_have_two_sets(self) -> bool:
+        return self.settings.separate_graphs and self.backbone.uses_graphs
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         settings, t = self.settings, self.is_intervened[batch.interaction[ROW]]
-        users_have_two_sets = self.backbone.uses_graphs
         # Seen as one list, node n has its c vector at 2n and its t vector at 2n + 1.
         either = batch.vectors.view(2 * len(batch.nodes), 1, -1)
-        users = 2 * batch.users + t if users_have_two_sets else 2 * batch.users
+        users = 2 * batch.users + t if self.users_have_two_sets else 2 * batch.users
         [scores], gap = scores_and_gaps(either, users, 2 * batch.items + t, margins=False, power=2)
         signs = 2 * labels(len(scores), scores.device) - 1
         entropy = log_loss(signs * scores).mean(0)
-        if users_have_two_sets:
+        if self.users_have_two_sets:
             tie = at(gap, batch.users).mean() + at(gap, batch.items).mean()
         else:
             tie = gap[batch.n_users :].mean()
@@ -87,7 +93,7 @@ class CausE(EmbeddingModel):
 
     def factors(self, users: Tensor, items: Tensor, choices: Choices) -> tuple[Tensor, Tensor]:
         share = choices["treated_share"]
-        user_share = share if self.backbone.uses_graphs else 0
+        user_share = share if self.users_have_two_sets else 0
         return users[:, 0].lerp(users[:, 1], user_share), items[:, 0].lerp(items[:, 1], share)
 
 

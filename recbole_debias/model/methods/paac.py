@@ -10,6 +10,7 @@ The alignment pairs each user's rarer half of items with the more popular half, 
 their unit vectors. The authors take one more step for it each epoch. Here each step takes its own rows' share of it.
 """
 
+import functools
 import math
 from dataclasses import replace
 
@@ -21,15 +22,13 @@ from recbole.data.interaction import Interaction
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from recbole_debias.data.batches import ROW
+from recbole_debias.kernels.distinct import distinct
+from recbole_debias.kernels.gather_dot import gather_dot
+from recbole_debias.kernels.to_length import to_length
 from recbole_debias.model.embedding import Batch, EmbeddingModel
 from recbole_debias.model.parts.losses import log_loss
-from recbole_debias.model.parts.noisy_views import (
-    ViewSettings,
-    contrast,
-    in_groups,
-    leave_out_table,
-    plain_and_two_views,
-)
+from recbole_debias.model.parts.noisy_views import ViewSettings, contrast, in_groups, unit_vectors, with_noise
 from recbole_debias.settings.schema import Share, Weight
 
 
@@ -44,67 +43,65 @@ class PAAC(EmbeddingModel):
     settings: Settings
 
     def setup(self) -> None:
-        leave_out_table(self.backbone)
-        pairs, partners = partners_of(self.rows.train, self.rows.popularity)
-        self.constant("pairs", pairs)
+        self.backbone.leave_out_table()
+        partners = partners_of(self.rows.train, self.rows.popularity)
         self.constant("partners", partners)
-        self.n_paired = max(1, int(np.count_nonzero(partners != pairs % self.n_items)))
+        self.n_paired = max(1, int(np.count_nonzero(partners != self.rows.train.indices)))
 
-    def encode(self, nodes: Tensor, predicted: Tensor | None) -> Tensor:
-        """Here the second axis holds the plain vector and the two views."""
-        return plain_and_two_views(self.backbone, nodes, predicted, self.settings.noise)
+    def encode_with_views(self, nodes: Tensor, predicted: Tensor | None) -> list[Tensor]:
+        perturb = functools.partial(with_noise, length=self.settings.noise)
+        return self.backbone.views(nodes, predicted, [perturb, perturb])
 
     def item_ids(self, interaction: Interaction) -> Tensor:
         """One more item for each row: the one that it is aligned with."""
-        row = torch.searchsorted(self.pairs, interaction[self.USER_ID] * self.n_items + interaction[self.ITEM_ID])
-        return torch.cat([super().item_ids(interaction), self.partners[row][None]])
+        return torch.cat([super().item_ids(interaction), self.partners[interaction[ROW]][None]])
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        settings = self.settings
-        plain, views = batch.vectors.split([1, 2], dim=1)
-        triples = replace(batch, vectors=plain.contiguous(), items=batch.items[:-1])
-        users = contrast(views, batch.users.unique(), settings)
-        items = self.item_contrast(views, batch.items[0], self.popularity[batch.item_ids[0]])
-        units = F.normalize(plain.squeeze(1), dim=1)
-        distances = (units.index_select(0, batch.items[0]) - units.index_select(0, batch.items[-1])).square()
+        settings, triples = self.settings, replace(batch, items=batch.items[:-1])
+        users = contrast(batch.views, torch.arange(batch.n_users, device=self.device), settings)
         terms = {
             "bpr": log_loss(triples.margins()).mean(),
-            "contrast": settings.contrast_weight * (users + items),
-            "alignment": settings.align_weight * distances.sum() / self.n_paired,
+            "contrast": settings.contrast_weight * (users + self.item_contrast(batch)),
+            "alignment": settings.align_weight * self.distances(batch).sum() / self.n_paired,
         }
         return terms | self.norm_term(triples, settings.reg_weight)
 
-    def item_contrast(self, views: Tensor, positives: Tensor, counts: Tensor) -> Tensor:
+    def distances(self, batch: Batch) -> Tensor:
+        """The squared distance between the unit vectors of each row's positive and its partner: 2 - 2 cos."""
+        units = to_length(batch.vectors[batch.n_users :, 0], 1.0)
+        positives, partners = batch.items[0] - batch.n_users, batch.items[-1:] - batch.n_users
+        # `gather_dot` wants its two sides in rows of their own.
+        return 2 - 2 * gather_dot(torch.cat([units, units])[:, None], positives, partners + len(units))
+
+    def item_contrast(self, batch: Batch) -> Tensor:
         """γ C(R, H) + (1 - γ) C(H, R), within groups that each have their share of both halves."""
-        by_count = positives[counts.argsort(stable=True)]
-        rare, popular = (half.unique() for half in by_count.tensor_split([len(by_count) // 2]))
-        n_groups = math.ceil((len(rare) + len(popular)) / self.settings.contrast_rows)
-        units = F.normalize(views, dim=2)
-        groups = list(zip(in_groups(units, rare, n_groups), in_groups(units, popular, n_groups), strict=True))
-        of_rare = torch.stack([self.summed_contrast(own, other) for own, other in groups]).sum() / max(1, len(rare))
-        of_popular = torch.stack([self.summed_contrast(own, other) for other, own in groups]).sum() / len(popular)
-        return self.settings.gamma * of_rare + (1 - self.settings.gamma) * of_popular
+        settings = self.settings
+        by_count = batch.items[0][self.popularity[batch.item_ids[0]].long().argsort(stable=True)]
+        rare, popular = (distinct(half, len(batch.nodes))[0] for half in by_count.tensor_split([len(by_count) // 2]))
+        wanted_groups = math.ceil((len(rare) + len(popular)) / settings.contrast_rows)
+        n_groups = max(1, min(wanted_groups, len(rare), len(popular)))
+        groups = torch.cat([in_groups(rare, n_groups), in_groups(popular, n_groups)], 1)
+        is_rare = torch.arange(groups.shape[1], device=self.device) < len(rare) // n_groups
 
-    def summed_contrast(self, own: Tensor, other: Tensor) -> Tensor:
-        """|A| C(A, B), from the unit views `[items, 2, d]` of A and of B."""
-        first, second = own.unbind(1)
-        logits = first / self.settings.contrast_temperature @ torch.cat([second, other[:, 1]]).T
-        log_weights = torch.cat([own.new_ones(len(own)), own.new_full([len(other)], self.settings.beta)]).log()
-        matching = (first * second).sum(1) / self.settings.contrast_temperature
-        return F.softplus(torch.logsumexp(logits + log_weights, 1) - matching).sum()
+        first, second = (unit_vectors(view, groups) for view in batch.views)
+        logits = first / settings.contrast_temperature @ second.mT
+        log_weights = torch.where(is_rare[:, None] == is_rare, 1.0, settings.beta).log()
+        losses = F.softplus(torch.logsumexp(logits + log_weights, 2) - logits.diagonal(dim1=1, dim2=2)).mean(0)
+        shares = torch.where(is_rare, settings.gamma / is_rare.sum(), (1 - settings.gamma) / (~is_rare).sum())
+        return shares @ losses
 
 
-def partners_of(train: csr_array, popularity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each training row as `user * items + item`, sorted, and the item that has its place in its user's other half.
+def partners_of(train: csr_array, popularity: np.ndarray) -> np.ndarray:
+    """For each training row, the item that has its place in its user's other half, `[rows]`.
 
     The middle item of an odd history is its own partner.
     """
     lengths = np.diff(train.indptr)
     user = np.repeat(np.arange(train.shape[0]), lengths)
-    items = train.indices[np.lexsort((popularity[train.indices], user))].astype(np.int64)
-    row = np.arange(train.nnz)
-    place, half, shift = row - train.indptr[user], lengths[user] // 2, (lengths[user] + 1) // 2
-    partners = items[np.select([place < half, place >= shift], [row + shift, row - shift], row)]
-    pairs = user * train.shape[1] + items
-    order = pairs.argsort()
-    return pairs[order], partners[order]
+    by_count = np.lexsort((popularity[train.indices], user))
+    rank = np.arange(train.nnz)
+    place, half, shift = rank - train.indptr[user], lengths[user] // 2, (lengths[user] + 1) // 2
+    partner_rank = np.select([place < half, place >= shift], [rank + shift, rank - shift], rank)
+    partners = np.empty(train.nnz, np.int64)
+    partners[by_count] = train.indices[by_count[partner_rank]]
+    return partners

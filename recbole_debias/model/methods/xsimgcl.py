@@ -8,14 +8,15 @@ Ranking is without noise. A backbone without layers has nothing to contrast its 
 there the term only spreads the vectors apart.
 """
 
-from dataclasses import replace
+import functools
 
 import torch
 from torch import Tensor
 
+from recbole_debias.kernels.distinct import distinct
 from recbole_debias.model.embedding import Batch, EmbeddingModel
 from recbole_debias.model.parts.losses import log_loss
-from recbole_debias.model.parts.noisy_views import ViewSettings, contrast, leave_out_table, noisy_layers
+from recbole_debias.model.parts.noisy_views import ViewSettings, contrast, with_noise
 
 
 class XSimGCL(EmbeddingModel):
@@ -27,16 +28,15 @@ class XSimGCL(EmbeddingModel):
     settings: Settings
 
     def setup(self) -> None:
-        leave_out_table(self.backbone)
+        self.backbone.leave_out_table()
 
-    def encode(self, nodes: Tensor, predicted: Tensor | None) -> Tensor:
-        """Here the second axis holds the output and the first layer."""
-        layers = noisy_layers(self.backbone, nodes, predicted, self.settings.noise)
-        return torch.stack([layers.mean(0), layers[0]], 1)
+    def encode_with_views(self, nodes: Tensor, predicted: Tensor | None) -> list[Tensor]:
+        perturb = functools.partial(with_noise, length=self.settings.noise)
+        return self.backbone.noisy_output_and_first_layer(nodes, predicted, perturb)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        settings = self.settings
-        outputs = replace(batch, vectors=batch.vectors[:, :1].contiguous())
-        users, items = (contrast(batch.vectors, places.unique(), settings) for places in (batch.users, batch.items[0]))
-        terms = {"bpr": log_loss(outputs.margins()).mean(), "contrast": settings.contrast_weight * (users + items)}
-        return terms | self.norm_term(outputs, settings.reg_weight)
+        settings, views = self.settings, (batch.vectors, *batch.views)
+        users = contrast(views, torch.arange(batch.n_users, device=self.device), settings)
+        items = contrast(views, distinct(batch.items[0], len(batch.nodes))[0], settings)
+        terms = {"bpr": log_loss(batch.margins()).mean(), "contrast": settings.contrast_weight * (users + items)}
+        return terms | self.norm_term(batch, settings.reg_weight)

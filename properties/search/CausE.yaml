@@ -1,4 +1,4 @@
 learning_rate: {loguniform: [0.003, 0.06]}
-decay_per_row: {loguniform: [0.02, 8]}
+decay_per_row: {loguniform: [0.002, 8]}  # On LightGCN it wants less than most methods.
 score: [dot, cosine]
 dis_pen: {loguniform: [0.01, 100]}

@@ -117,7 +117,10 @@ def _guarded_trial(
 
 def _outcome_of(ended: Any) -> dict[str, Any]:
     result, figures = ended.last_result, (SCORE, "epochs", "seconds")
-    error = result.get("error") or (describe(ended.get_error()) if ended.status == "ERROR" else None)
+    error = result.get("error")
+    if not error and ended.status == "ERROR":
+        cause = ended.get_error()
+        error = describe(cause) if cause else f"Its worker was lost {_RETRIES + 1} times."
     if error:
         return {"status": "failed", "error": error, **dict.fromkeys(figures)}
     status = "finished" if result["finished"] else "stopped early"

@@ -49,11 +49,12 @@ def threads_of_a_kernel():
 @pytest.mark.filterwarnings("ignore:.*Cannot cache")
 def test_a_new_thread_keeps_to_the_thread_count_and_gets_its_own_back():
     def counts_within_and_after_a_kernel():
+        numba.set_num_threads(1)
         return threads_of_a_kernel(), numba.get_num_threads()
 
-    set_threads(1)
+    set_threads(2)
     with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(counts_within_and_after_a_kernel).result() == (1, numba.config.NUMBA_NUM_THREADS)
+        assert pool.submit(counts_within_and_after_a_kernel).result() == (min(2, numba.config.NUMBA_NUM_THREADS), 1)
 
 
 def test_an_edit_of_the_strips_reaches_kernels_that_are_cached(tmp_path):

@@ -89,7 +89,7 @@ def parallel(function: Callable[..., Any]) -> Any:
 
     @functools.wraps(function)
     def kernel(*arguments: Any, **keywords: Any) -> Any:
-        if _pool_is_lost:
+        if _pool_is_lost or threads() == 1:  # Entering the pool would be a tenth of a small step.
             return without_the_pool()(*arguments, **keywords)
         with _pool_lock:
             _start_pool()

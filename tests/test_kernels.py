@@ -16,6 +16,7 @@ from recbole_debias.kernels.gather_dot import gather_dot, gather_dot_torch
 from recbole_debias.kernels.graph import Graph, Propagation, propagate, propagate_torch
 from recbole_debias.kernels.log_partition import log_partition, log_partition_torch
 from recbole_debias.kernels.products import all_products
+from recbole_debias.kernels.projections import scores_and_projections, scores_and_projections_torch
 from recbole_debias.kernels.runtime import set_threads
 from recbole_debias.kernels.sparse import SparseMatrix
 from recbole_debias.kernels.take_rows import take_rows
@@ -79,6 +80,20 @@ def test_gated_products_match_the_sigmoid(seed, size, layers):
     gated = GatedKeys(keys, key_logits)
     for form in (gated.products, gated.products_torch):
         assert_close(form(queries, logits, candidates, 0.3), expected.permute(1, 2, 0), atol=1e-4, rtol=1e-4)
+
+
+@quick
+@given(seeds, sizes)
+def test_scores_and_projections_match_torch(seed, size):
+    torch.manual_seed(seed)
+    users, items = torch.randint(4, [9]), torch.randint(4, 10, (3, 9))
+
+    def joined(form, rows):
+        """The last two rows are the weights."""
+        return torch.vstack(form(rows[:10, None], users, items, 4, rows[10:11], rows[11:]))
+
+    rows, forms = torch.randn(12, size), (scores_and_projections, scores_and_projections_torch)
+    assert_close(*(value_and_gradient(lambda x, f=f: joined(f, x), rows) for f in forms), atol=1e-4, rtol=1e-4)
 
 
 def test_a_table_of_another_type_is_refused_not_misread():

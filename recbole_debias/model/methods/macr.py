@@ -13,6 +13,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from recbole_debias.errors import require_memory
+from recbole_debias.kernels.projections import scores_and_projections
 from recbole_debias.model.embedding import Batch, EmbeddingModel, EmbeddingSettings, NormWeight
 from recbole_debias.model.parts.ladder import Ladder
 from recbole_debias.model.parts.losses import at, labels
@@ -40,26 +41,36 @@ class MACR(EmbeddingModel):
     ranking_settings = ("c",)
 
     def setup(self) -> None:
-        self.user_branch = _branch(self.settings) if self.settings.user_branch else None
-        self.item_branch = _branch(self.settings) if self.settings.item_branch else None
+        settings = self.settings
+        self.user_branch = _branch(settings) if settings.user_branch else None
+        self.item_branch = _branch(settings) if settings.item_branch else None
+        self.branches_are_products = not (settings.mlp_hidden_size or settings.dropout_prob)  # The paper's <w, e>.
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        settings, n_users, terms = self.settings, batch.n_users, {}
-        users, items = batch.vectors.squeeze(1).split_with_sizes([n_users, len(batch.nodes) - n_users])
-        gate = torch.ones((), device=self.device)
-        if self.item_branch:
-            a = at(self.item_branch(items), batch.items - n_users)
+        settings, terms, gates = self.settings, {}, []
+        k, b, a = self.match_and_branches(batch)
+        if a is not None:
             terms["item"] = _click_loss(a, settings.item_loss_weight)
-            gate = a.sigmoid()
-        if self.user_branch:
-            b = at(self.user_branch(users), batch.users).expand_as(batch.items)
-            terms["user"] = _click_loss(b, settings.user_loss_weight)
-            gate = gate * b.sigmoid()
-        match = batch.scores().squeeze(0)
+            gates.append(a.sigmoid())
+        if b is not None:
+            terms["user"] = _click_loss(b.expand_as(k), settings.user_loss_weight)
+            gates.append(b.sigmoid())
         if settings.broadcast_loss:
-            require_memory(24 * match.numel() * match.shape[1], "broadcast_loss", "Lower train_batch_size.")
-            gate = gate.expand_as(match).T[:, :, None]
-        return terms | {"match": _click_loss(match * gate)} | self.norm_term(batch, self.settings.reg_weight)
+            require_memory(24 * k.numel() * k.shape[1], "broadcast_loss", "Lower train_batch_size.")
+            gates = [functools.reduce(torch.mul, gates, torch.ones_like(k)).T[:, :, None]]
+        y = functools.reduce(torch.mul, gates, k)
+        return terms | {"match": _click_loss(y)} | self.norm_term(batch, settings.reg_weight)
+
+    def match_and_branches(self, batch: Batch) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        """k `[1 + M, B]`, b `[B]` and a `[1 + M, B]`. A branch that is off gives `None`."""
+        n_users = batch.n_users
+        if self.user_branch and self.item_branch and self.branches_are_products:
+            w_u, w_i = self.user_branch[-1].weight, self.item_branch[-1].weight
+            return scores_and_projections(batch.vectors, batch.users, batch.items, n_users, w_u, w_i)
+        users, items = batch.vectors.squeeze(1).split([n_users, len(batch.nodes) - n_users])
+        a = at(self.item_branch(items), batch.items - n_users) if self.item_branch else None
+        b = at(self.user_branch(users), batch.users) if self.user_branch else None
+        return batch.scores().squeeze(0), b, a
 
     def choose_each_epoch(self, judge: Judge) -> None:
         """The best c moves slowly, so on large data it is looked for near the last one, and where that leads.
@@ -86,16 +97,17 @@ class MACR(EmbeddingModel):
 
 def _click_loss(logits: Tensor, weight: float = 1.0) -> Tensor:
     """The mean over `[..., 1 + M, B]` logits of the positive's cross-entropy plus the mean of its negatives'."""
-    count, device = logits.shape[-2], logits.device
-    targets = labels(count, device).expand_as(logits)
-    return F.binary_cross_entropy_with_logits(logits, targets, _row_weights(count, weight, device))
+    signs, weights = _signs_and_weights(logits.shape, weight, logits.device)
+    return F.softplus(signs * logits).mul(weights).sum()
 
 
 @functools.lru_cache(16)
-def _row_weights(count: int, weight: float, device: torch.device) -> Tensor:
-    """They turn a mean over `count` rows into `weight` times the sum of the first row and the mean of the others."""
+def _signs_and_weights(shape: torch.Size, weight: float, device: torch.device) -> tuple[Tensor, Tensor]:
+    """They are kept, as a small step's time goes into the number of its operations."""
+    count = shape[-2]
     is_positive = labels(count, device)
-    return weight * count * (is_positive + (1 - is_positive) / (count - 1))
+    shares = (is_positive + (1 - is_positive) / (count - 1)) * count / shape.numel()
+    return 1 - 2 * is_positive, weight * shares
 
 
 def _branch(settings: MACR.Settings) -> nn.Sequential:

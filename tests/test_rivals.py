@@ -14,6 +14,7 @@ from worked import l, terms, tiny
 from recbole_debias import InputError
 from recbole_debias.model.methods.paac import partners_of
 from recbole_debias.model.parts.noisy_views import with_noise
+from recbole_debias.model.parts.side_table import SideTable
 
 PLAIN_GRAPH = {"backbone": "LightGCN", "graph_exponent": 0.5, "user_share": 1, "bfloat16_layers": False, "score": "dot"}
 NODES = torch.tensor([3, 250, 300])
@@ -123,11 +124,13 @@ def test_bc_loss_and_its_tables_of_counts():
     g[user], g[a] = torch.tensor([1.0, 1]), torch.tensor([math.log(3), 0])  # The margin is 1 - 3 / 4.
     positive = 5 * math.cos(math.pi / 4 + 0.25)
     expected = -math.log(math.exp(positive) / (math.exp(positive) + math.exp(0) + math.exp(-5)))
-    model.epoch, frozen = 2, g.clone()
+    model.steps_an_epoch, frozen = 1, g.clone()
+    model.by_count.steps.fill_(2)
     assert model.calculate_loss(row(1, 1, 2, 3)).item() == pytest.approx(expected)
     assert torch.equal(g, frozen)
 
-    model.epoch, g[b] = 1, torch.tensor([0.0, 1])
+    model.by_count.steps.zero_()
+    g[b] = torch.tensor([0.0, 1])
     model.calculate_loss(row(1, 1, 2))
     # Adam's first step has the size of the rate. The user turns towards a, a towards the user, and b away.
     assert_close(g[[user, a, b]], torch.tensor([[1.01, 0.99], [math.log(3), 0.01], [-0.01, 1]]))
@@ -145,12 +148,29 @@ def test_advinfonce_and_its_adversary():
     table[[1, 11, 12], 0] = torch.tensor([1, math.log(3), 0])  # q is 3/4 for b and 1/4 for c.
     expected = -math.log(math.exp(2) / (math.exp(2) + 4 * 2 * (0.75 * math.exp(1) + 0.25 * math.exp(-1))))
     assert model.calculate_loss(row(1, 1, 2, 3)).item() == pytest.approx(expected)
-    assert [model.adversary_learns for model.epoch in range(9)] == [False, False, True] * 2 + [False] * 3
 
     model.epoch = 2
     model.calculate_loss(row(1, 1, 2, 3))
     assert table[[1, 11, 12], 0].tolist() == pytest.approx([1.1, math.log(3) + 0.1, -0.1], abs=1e-5)  # b is harder.
     assert model.backbone.table.grad is None
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "in_a_run", "in_an_update"),
+    [
+        ("BCLoss", {"bias_epochs": 2}, [1, 2, 2, 2, 2, 2], [1, 2, 2]),
+        ("AdvInfoNCE", {"adversary_interval": 2, "adversary_epochs": 2}, [0, 1, 1, 2, 2, 2], [1, 2, 2]),
+    ],
+)
+def test_a_side_table_learns_in_its_epochs_and_catches_up_in_an_update(clicks, model, settings, in_a_run, in_an_update):
+    def epochs_learned(first_epoch):
+        trainer, train, *_ = build(model, clicks, steps_per_epoch=3, **settings)
+        [table] = (part for part in trainer.model.children() if isinstance(part, SideTable))
+        for epoch in range(first_epoch, 6):
+            trainer._run_epoch(train, epoch, seed=0, loss_func=None, show=False)
+            yield int(table.steps) / 3
+
+    assert (list(epochs_learned(0)), list(epochs_learned(3))) == (in_a_run, in_an_update)
 
 
 @pytest.mark.parametrize(("model", "table"), [("BCLoss", "by_count"), ("AdvInfoNCE", "adversary")])

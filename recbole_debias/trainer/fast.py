@@ -46,7 +46,7 @@ class FastTrainer(BaseTrainer):
     def _run_epoch(self, train_data: Any, epoch: int, seed: int, loss_func: Any, show: bool) -> dict[str, float]:
         model = self.model
         model.train()
-        model.epoch = epoch
+        model.epoch, model.steps_an_epoch = epoch, len(train_data)
         train_data.margin_scale = model.curriculum
         self.average.average_over(self.recipe.average_epochs, len(train_data))
         self.optimizer.zero_grad()

@@ -39,16 +39,16 @@ class AdvInfoNCE(EmbeddingModel):
 
     @property
     def adversary_learns(self) -> bool:
-        """Whether it does in this epoch."""
-        turn, rest = divmod(self.epoch + 1, self.settings.adversary_interval)
-        return self.training and rest == 0 and turn <= self.settings.adversary_epochs
+        """Whether it does in this step: it gets one epoch for each interval that has ended or is ending."""
+        turns = min((self.epoch + 1) // self.settings.adversary_interval, self.settings.adversary_epochs)
+        return self.training and not self.adversary.has_learned(turns, self.steps_an_epoch)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         [margins] = batch.margins()
         hardness = self.adversary.read(batch.nodes).requires_grad_(self.adversary_learns)
         log_q = gather_dot(hardness, batch.users, batch.items[1:])[0].log_softmax(0)
         log_weights = log_q + math.log(self.settings.negative_weight * len(margins))
-        if self.adversary_learns:
+        if hardness.requires_grad:
             self.adversary.descend(batch.nodes, hardness, -softmax_loss(margins.detach() - log_weights).mean())
         loss = softmax_loss(margins - log_weights.detach()).mean()
         return {"softmax": loss} | self.norm_term(batch, self.settings.reg_weight)

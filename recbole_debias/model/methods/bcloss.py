@@ -52,7 +52,7 @@ class BCLoss(EmbeddingModel):
         users, items = counts[batch.users], counts[batch.items]
         g = self.by_count.read(self.all_counts)
         margin = 1 - torch.sigmoid(gather_dot(g, users, items[:1])[0, 0])
-        if self.training and self.epoch < self.settings.bias_epochs:
+        if self.training and not self.by_count.has_learned(self.settings.bias_epochs, self.steps_an_epoch):
             [gaps] = gather_dot(F.normalize(g.requires_grad_(), dim=2), users, items, margins=True)
             self.by_count.descend(self.all_counts, g, softmax_loss(gaps / self.settings.bias_temperature).mean())
 

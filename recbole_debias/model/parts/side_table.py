@@ -32,6 +32,13 @@ class SideTable(nn.Module):
         self.register_buffer("squares", torch.zeros_like(self.vectors))
         self.register_buffer("steps", torch.zeros(1))
 
+    def has_learned(self, epochs: int, steps_an_epoch: float) -> bool:
+        """Whether it has taken the steps of so many epochs.
+
+        An update makes the table anew and skips the first epochs. By its own steps, the table then catches up.
+        """
+        return not epochs or int(self.steps) >= epochs * steps_an_epoch
+
     def read(self, rows: Tensor) -> Tensor:
         """A copy of some distinct rows, `[rows, 1, width]`."""
         return self.vectors.index_select(0, rows)[:, None]

@@ -15,9 +15,11 @@ model:
   MultBiW: recbole_debias.model.methods.multbiw:MultBiW
   PAAC: recbole_debias.model.methods.paac:PAAC
   PDA: recbole_debias.model.methods.pda:PDA
+  PlainTransformer: recbole_debias.model.methods.plaintransformer:PlainTransformer
   PopEASE: recbole_debias.model.methods.popease:PopEASE
   PopNeg: recbole_debias.model.methods.popneg:PopNeg
   REL_MF: recbole_debias.model.methods.rel_mf:REL_MF
+  SLIST: recbole_debias.model.methods.slist:SLIST
   Vanilla: recbole_debias.model.methods.vanilla:Vanilla
   XSimGCL: recbole_debias.model.methods.xsimgcl:XSimGCL
 

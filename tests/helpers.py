@@ -21,7 +21,8 @@ INTERVENED = {"eval_args.split": {"IS": [0.6, 0.1, 0.3]}}
 START, DAY = 1_704_067_200, 86_400  # The first of January 2024.
 CPU = torch.device("cpu")
 ROOT = Path(__file__).parents[1]
-GENERAL = [name for name in registry.models.shipped if name != "DCRec"]
+SEQUENTIAL = ["DCRec", "PlainTransformer", "SLIST"]
+GENERAL = [name for name in registry.models.shipped if name not in SEQUENTIAL]
 EMBEDDING = [name for name in GENERAL if name != "PopEASE"]
 ON_BACKBONES = [(name, {"backbone": backbone}) for name in EMBEDDING for backbone in ("MF", "LightGCN")]
 

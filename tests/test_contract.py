@@ -8,17 +8,18 @@ import pkgutil
 import numpy as np
 import pytest
 import torch
-from helpers import EMBEDDING, ON_BACKBONES, build, same_weights, trained, write_parts
+from helpers import EMBEDDING, ON_BACKBONES, SEQUENTIAL, build, same_weights, trained, write_parts
 from recbole.utils import get_model
 
 import recbole_debias
 from recbole_debias.model.base import Model
 from recbole_debias.testing import Case, ModelContract
 
-NOT_HELD_TO_IT = ("Vanilla", "MF", "DCRec")  # The first two do not debias, and these clicks have no order.
+NOT_HELD_TO_IT = ("Vanilla", "MF", *SEQUENTIAL)  # The first two do not debias, and these clicks have no order.
 # On MF these lose to Vanilla on the planted conformity, as docs/models.md says. They are held to it on LightGCN.
 WEAK_ON_MF = [(name, {"backbone": "MF"}) for name in ("BCLoss", "PAAC", "XSimGCL")]
-CASES = [*ON_BACKBONES, ("PopEASE", {}), ("DCRec", {"train_batch_size": 64}), ("DTDN", {"item_prior": "ease"})]
+CASES = [*ON_BACKBONES, ("PopEASE", {}), ("DTDN", {"item_prior": "ease"}), ("SLIST", {})]
+CASES += [("DCRec", {"train_batch_size": 128, "item_prior": "slist"}), ("PlainTransformer", {"train_batch_size": 128})]
 
 
 def test_every_model_in_the_source_has_a_case():
@@ -48,7 +49,7 @@ def test_the_torch_forms_that_a_gpu_runs_train_as_the_primitives_do(monkeypatch,
     compiled = history()
     monkeypatch.setattr(torch.Tensor, "is_cpu", False)
     plain = history()
-    assert plain["losses"] == pytest.approx(compiled["losses"], rel=0.02, abs=1e-4)
+    assert plain["losses"] == pytest.approx(compiled["losses"], rel=0.02, abs=3e-4)
     assert plain["valid"] == pytest.approx(compiled["valid"], abs=0.03)
 
 

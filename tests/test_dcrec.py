@@ -103,7 +103,9 @@ def test_conformity_channels_against_dense_sets():
 
 
 def test_the_packed_encoder_equals_recboles_on_padded_histories():
-    trainer, train, *_ = build("DCRec", walks(), initializer_range=0.2)
+    trainer, train, *_ = build(
+        "DCRec", walks(), initializer_range=0.2, causal=False, branch_scale=1, layer_norm_eps=1e-12
+    )
     model, batch = trainer.model.eval(), next(iter(train))
     stock = TransformerEncoder(2, 2, 64, 256).eval()
     for ours, theirs in zip(model.sequence.layers, stock.layer, strict=True):
@@ -186,7 +188,7 @@ def test_data_with_no_order_is_refused(clicks):
 
 
 def test_sampled_ranking_and_groups():
-    result = recbole_debias.run("DCRec", planted(), epochs=1, **QUICK)
+    result = recbole_debias.run("DCRec", planted(groups=3), epochs=1, **QUICK)
     sampled = recbole_debias.evaluate(result["output"], eval_args={"mode": "pop20"})
     assert sampled["recall@20"] > max(0.9, result["test_result"]["recall@20"])
     assert recbole_debias.evaluate(result["output"], eval_args={"mode": "last20"}) != sampled

@@ -6,7 +6,7 @@ import os
 import re
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, SEQUENTIAL
 from recbole.utils import get_model
 
 from recbole_debias.config import Config
@@ -66,7 +66,7 @@ def settings_page():
     for model in shipped("model"):
         group = get_model(model).Settings
         page += section(
-            model, group, Config(model).settings, schema.RecipeSettings if model == "DCRec" else EmbeddingSettings
+            model, group, Config(model).settings, schema.RecipeSettings if model in SEQUENTIAL else EmbeddingSettings
         )
     return page
 

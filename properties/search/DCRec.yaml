@@ -1,4 +1,4 @@
-learning_rate: {loguniform: [0.0005, 0.01]}
+learning_rate: {loguniform: [0.002, 0.02]}
+hidden_dropout_prob: {uniform: [0.1, 0.6]}
+branch_scale: {loguniform: [0.01, 0.2]}
 cl_lambda: {loguniform: [0.01, 1]}
-kl_weight: {loguniform: [0.01, 1]}
-hidden_dropout_prob: {uniform: [0.1, 0.5]}

@@ -1,6 +1,11 @@
 # DCRec as its code runs it on Reddit (Yang et al., WWW 2023), but with the epoch chosen on validation.
 # Published, chosen on test: HR@1 0.188, NDCG@10 0.336.
 model: DCRec
+causal: false
+layer_norm_eps: 1e-12
+branch_scale: 1.0
+informed_start: false
+popularity_offset: false
 cl_lambda: 1.0
 kl_weight: 1.0
 weight_mean: 0.5

@@ -19,7 +19,10 @@ _GRAPH_SETTINGS = (
     *("n_layers", "graph_exponent", "self_loops", "hide_batch"),
     *("user_share", "layer_dropout", "bfloat16_layers"),
 )
-_PRIOR_SETTINGS = ("prior_weight", "ease_reg", "ease_discount", "ease_user_exponent")
+_PRIOR_SETTINGS = (
+    *("prior_weight", "ease_reg", "ease_discount", "ease_user_exponent"),
+    *("slist_alpha", "slist_train_span", "slist_history_span"),
+)
 
 
 def refuse_impossible(config: "Config") -> None:
@@ -87,7 +90,7 @@ def warn_of_idle_parts(config: "Config") -> None:
     if config.settings.get("score") == "dot":
         needs["cosine_scale"] = "--score=cosine"
     if config.settings.get("item_prior") == "none":
-        needs |= dict.fromkeys(_PRIOR_SETTINGS, "--item_prior=ease")
+        needs |= dict.fromkeys(_PRIOR_SETTINGS, "--item_prior=auto")
     for key, flag in needs.items():
         if key in config.from_dict and config.settings[key] != config.defaults[key]:
             logger.warning("'%s' has no effect in this run: it needs %s.", key, flag)

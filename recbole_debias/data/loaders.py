@@ -8,6 +8,7 @@ from recbole_debias.config.late_changes import BuiltWith
 from recbole_debias.data.batches import PairBatches, SequenceBatches, UserBatches
 from recbole_debias.data.dataset import Dataset
 from recbole_debias.data.held_out import HeldOut
+from recbole_debias.data.prefix_batches import PrefixBatches
 from recbole_debias.data.rows import Part
 from recbole_debias.sampler import build_sampler
 
@@ -22,7 +23,7 @@ def train_loader(config: Config, train: Dataset, sampler: Any = None, shuffle: b
 def _own_batches(config: Config, train: Dataset) -> Any:
     args = config.typed.train_neg_sample_args
     if config.is_sequential:
-        return SequenceBatches(config, train)
+        return (PrefixBatches if config.settings.get("causal") else SequenceBatches)(config, train)
     if args is None:
         return UserBatches(config, train)
     return PairBatches(config, train, build_sampler(train.rows.train, args))

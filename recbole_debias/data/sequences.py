@@ -6,6 +6,8 @@ import pandas as pd
 from recbole_debias.data.rows import Part, Rows
 from recbole_debias.errors import InputError
 
+NO_SEQUENCE = "No user has two training events, so there is no sequence to learn from."
+
 
 def join_sequence_files(events: pd.DataFrame) -> pd.DataFrame:
     """One timeline a user from rows of (history, target) that overlap, as prefixes and later parts do.

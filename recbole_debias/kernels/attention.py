@@ -7,7 +7,9 @@ from torch import Tensor
 from recbole_debias.kernels.dropout import dropout
 
 
-def attend(queries: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, width: int, rate: float) -> Tensor:
+def attend(
+    queries: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, width: int, rate: float, causal: bool = False
+) -> Tensor:
     """Scaled dot-product attention, in which a query sees all the tokens of its own sequence and no others.
 
     Args:
@@ -17,12 +19,13 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, width
         lengths: The number of tokens in each sequence, in ascending order, `[sequences]`.
         width: A length that no sequence exceeds.
         rate: The share of attention weights to drop.
+        causal: Whether a token sees no later ones. The one query of a whole sequence sees them all.
 
     Returns:
         Each query's weighted mean of values, in the shape of `queries`.
     """
     if not queries.is_cpu:
-        return attend_torch(queries, keys, values, lengths, width, rate)
+        return attend_torch(queries, keys, values, lengths, width, rate, causal)
     # The sequences of one length are a group. Each group is one batch of matrices, so nothing is padded.
     group_lengths, group_sequences = lengths.unique_consecutive(return_counts=True)
     group_tokens = (group_sequences * group_lengths).tolist()
@@ -35,7 +38,7 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, width
             group_sequences.tolist(),
             strict=True,
         )
-        attended = [_attend_group(*group, rate=rate) for group in groups]
+        attended = [_attend_group(*group, rate=rate, causal=causal) for group in groups]
         return torch.cat(attended, dim=1).transpose(0, 1)
 
 
@@ -44,16 +47,22 @@ def _split_by_group(vectors: Tensor, counts: list[int]) -> tuple[Tensor, ...]:
     return vectors.float().transpose(0, 1).split(counts, dim=1)
 
 
-def _attend_group(queries: Tensor, keys: Tensor, values: Tensor, n_sequences: int, *, rate: float) -> Tensor:
+def _attend_group(
+    queries: Tensor, keys: Tensor, values: Tensor, n_sequences: int, *, rate: float, causal: bool
+) -> Tensor:
     """Attention in sequences of one length. The three inputs and the result are `[heads, rows, size]`."""
     heads, _, size = queries.shape
     batched = (heads * n_sequences, -1, size)
     scores = torch.bmm(queries.reshape(batched), keys.reshape(batched).mT)
+    if causal and scores.shape[1] > 1:
+        scores += scores.new_full(scores.shape[1:], -torch.inf).triu_(1)
     weights = dropout(scores.softmax(2), rate, training=True)
     return torch.bmm(weights, values.reshape(batched)).view(heads, -1, size)
 
 
-def attend_torch(queries: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, width: int, rate: float) -> Tensor:
+def attend_torch(
+    queries: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, width: int, rate: float, causal: bool = False
+) -> Tensor:
     """`attend` as one batch that is padded to `width`: on a GPU, many small products cost more than the padding."""
     is_token = torch.arange(width, device=lengths.device) < lengths[:, None]
     places = is_token.flatten().nonzero_static(size=len(keys))[:, 0]  # With the size given, the GPU is not waited for.
@@ -64,11 +73,14 @@ def attend_torch(queries: Tensor, keys: Tensor, values: Tensor, lengths: Tensor,
         rows = tokens.new_zeros(is_token.numel(), *tokens.shape[1:]).index_copy(0, places, tokens)
         return rows.unflatten(0, is_token.shape).transpose(1, 2)
 
+    is_seen = is_token[:, None, None]
+    if causal and has_query_per_token:
+        is_seen = is_seen.expand(-1, -1, width, -1).tril()
     attended = F.scaled_dot_product_attention(
         padded(queries) if has_query_per_token else queries[:, :, None],
         padded(keys),
         padded(values),
-        attn_mask=is_token[:, None, None],
+        attn_mask=is_seen,
         dropout_p=rate,
     )
     attended = attended.transpose(1, 2).flatten(0, 1)

@@ -11,10 +11,20 @@ _AS_IN_FORMAT_1 = {"dial": False, "accuracy_budget": 0.0, "references": False, "
 _AS_IN_FORMAT_1 |= {"infer_columns": False, "anonymous_users": "keep"}
 # It tested the model that it had validated, and took dislikes only as items to leave out.
 _AS_IN_FORMAT_1 = layers.merge(_AS_IN_FORMAT_1, {"use_dislikes": False, "eval_args": {"whole_training_file": False}})
+# Later settings of single models, which a run of either format may lack. Each model is known by keys of its own.
+_AS_THE_MODEL_WAS: dict[tuple[str, ...], dict[str, Any]] = {
+    # DCRec had the authors' transformer, random start and scores.
+    ("sim_group",): {"causal": False, "branch_scale": 1.0, "informed_start": False, "popularity_offset": False},
+    ("intervened_share",): {"separate_graphs": True},  # CausE's two sets had a graph each.
+    ("warmup", "gamma"): {"gate_rows": 2**31},  # DENS's gates learned from every row of a batch.
+}
 
 
 def upgraded_settings(settings: Mapping[str, Any], format_version: int) -> dict[str, Any]:
     """With each setting that came later at the value that does what that format did."""
+    for model_keys, as_it_was in _AS_THE_MODEL_WAS.items():
+        if all(key in settings for key in model_keys):
+            settings = {**as_it_was, **settings}
     if format_version > 1:
         return dict(settings)
     upgraded = layers.merge(_AS_IN_FORMAT_1, settings)

@@ -6,6 +6,7 @@ Attention fuses the three. Two contrastive losses tie them, weighted by how much
     L = cross-entropy + λ1 [ ω nce(h', x_v) + (max ω - ω) nce(x_v, z_v) ] + λ2 KL(φ, ω)
 
 Unlike that code, the graphs hold training rows only, edges are dropped in training only, and neighbour sets are exact.
+The transformer, its start and the scores are `PlainTransformer`'s. Where it is causal, h' is h.
 """
 
 from typing import Annotated
@@ -14,26 +15,22 @@ import torch
 import torch.nn.functional as F
 from pydantic import Field
 from recbole.data.interaction import Interaction
-from recbole.model.abstract_recommender import SequentialRecommender
 from torch import Tensor, nn
 
 from recbole_debias.kernels.dropout import dropout
-from recbole_debias.kernels.products import all_products
-from recbole_debias.model.base import Model
+from recbole_debias.model.methods.plaintransformer import PlainTransformer
 from recbole_debias.model.parts.item_graphs import ItemGraph, co_interaction_graph, transition_graph, transitions
-from recbole_debias.model.parts.losses import catalogue_loss, info_nce
-from recbole_debias.model.parts.sequence_encoder import EncoderSettings, SequenceEncoder
-from recbole_debias.model.ranker import Choices
-from recbole_debias.ranking.final_scores import Scorer
-from recbole_debias.settings.schema import Bfloat16, Count, Fraction, Positive, RecipeSettings, Weight
+from recbole_debias.model.parts.losses import info_nce
+from recbole_debias.settings.schema import Count, Fraction, Positive, Weight
+
+_CONTRAST_ROWS = 512
 
 
-class DCRec(Model, SequentialRecommender):
+class DCRec(PlainTransformer):
     """A sequential model that contrasts a history with two item graphs, weighted by conformity."""
 
-    class Settings(EncoderSettings, RecipeSettings):
+    class Settings(PlainTransformer.Settings):
         graph_dropout_prob: Fraction = Field(description="ρ: this share of edges is drawn, with replacement, to drop.")
-        initializer_range: Positive = Field(description="Standard deviation of the first weights.")
         sim_group: Annotated[Count, Field(le=1000)] = Field(description="k: neighbours in the co-interaction graph.")
         cl_lambda: Weight = Field(description="λ1, the weight of the contrastive losses.")
         kl_weight: Weight = Field(description="λ2, the weight of the KL term.")
@@ -42,30 +39,18 @@ class DCRec(Model, SequentialRecommender):
         use_user_contrast: bool = Field(description="The loss between the sequence and the transition graph.")
         use_item_contrast: bool = Field(description="The loss between the two graphs.")
         use_conformity: bool = Field(description="Off weights both losses by 1 and drops the KL term.")
-        use_bfloat16: Bfloat16
 
     settings: Settings
-    needs_negatives = False
-    needs_table = True
 
     def setup(self) -> None:
         size = self.settings.hidden_size
-        self.items, self.sequence = nn.Embedding(self.n_items, size), SequenceEncoder(self.settings)
         self.graph_norm = nn.LayerNorm(size, self.settings.layer_norm_eps)
         self.attention = nn.Sequential(nn.Linear(size, size, bias=False), nn.Linear(size, 1, bias=False))
-        for module in self.modules():
-            if isinstance(module, nn.Linear | nn.Embedding):
-                nn.init.normal_(module.weight, std=self.settings.initializer_range)
-            if isinstance(module, nn.Linear) and module.bias is not None:
-                nn.init.zeros_(module.bias)
+        self.draw_first_weights(self.attention)
         user, a, b = transitions(self.rows.table)
         self.transition = ItemGraph(transition_graph(a, b, self.n_items), self.device)
         self.co_interaction = ItemGraph(co_interaction_graph(self.rows, self.settings.sim_group), self.device)
         self.edge_user, self.edge_place = torch.from_numpy(user).to(self.device), self.transition.places(a, b)
-
-    @property
-    def trains_in_bfloat16(self) -> bool:
-        return self.settings.use_bfloat16
 
     def encode(self, graph: ItemGraph, items: Tensor | None = None, messages: Tensor | None = None) -> Tensor:
         """g(W) = LayerNorm(X0 + (X0 + P X0 + P² X0) / 3), for some items or for all."""
@@ -86,13 +71,11 @@ class DCRec(Model, SequentialRecommender):
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
         settings, histories, lengths = self.settings, interaction[self.ITEM_SEQ], interaction[self.ITEM_SEQ_LEN]
         v = last_items(histories, lengths)
-        passes = 2 if settings.use_user_contrast else 1  # h and h' differ by dropout alone.
+        passes = 2 if settings.use_user_contrast and not settings.causal else 1  # h and h' differ by dropout alone.
         h = self.sequence(self.items.weight, histories.repeat(passes, 1), lengths.repeat(passes)).chunk(passes)
         all_x, z = self.encode(self.transition), self.encode(self.co_interaction, v)
         x = all_x.index_select(0, v)
-        targets, each = interaction[self.POS_ITEM_ID], torch.arange(len(v), device=self.device)
-        fused = self.fuse(h[0], x, z)
-        terms = {"next item": catalogue_loss(fused, self.items.weight, each, targets, x.new_ones(len(v)))}
+        terms = {"next item": self.next_item_loss(self.fuse(h[0], x, z), interaction)}
         conformity = interest = x.new_ones(len(x))
         if settings.use_conformity and (settings.use_user_contrast or settings.use_item_contrast):
             agreement = self.agreement(all_x, x, v, interaction[self.USER_ID])
@@ -101,9 +84,9 @@ class DCRec(Model, SequentialRecommender):
             draws = settings.weight_mean + 0.1 * torch.randn_like(conformity)
             terms["kl"] = settings.kl_weight * kl_term(conformity, draws)
         if settings.use_user_contrast:
-            terms["user contrast"] = settings.cl_lambda * (conformity * info_nce(h[1], x, settings.cl_temp)).mean()
+            terms["user contrast"] = settings.cl_lambda * (conformity * contrast(h[-1], x, settings.cl_temp)).mean()
         if settings.use_item_contrast:
-            terms["item contrast"] = settings.cl_lambda * (interest * info_nce(x, z, settings.cl_temp)).mean()
+            terms["item contrast"] = settings.cl_lambda * (interest * contrast(x, z, settings.cl_temp)).mean()
         return terms
 
     def edges_of_others(self, users: Tensor) -> Tensor:
@@ -121,22 +104,21 @@ class DCRec(Model, SequentialRecommender):
         between = F.cosine_similarity(inner, outer) * inner.detach().any(1)
         return (F.cosine_similarity(x, without_users) + between + F.cosine_similarity(x, outer)) / 3
 
-    def scorer(self, choices: Choices) -> Scorer:
+    def query_vectors(self, histories: Tensor, lengths: Tensor) -> Tensor:
         x, z = self.derived("graphs", lambda: (self.encode(self.transition), self.encode(self.co_interaction)))
-
-        @torch.no_grad()
-        def score(queries: Interaction) -> Tensor:
-            histories, lengths = (queries[field].to(self.device) for field in (self.ITEM_SEQ, self.ITEM_SEQ_LEN))
-            v = last_items(histories, lengths)
-            fused = self.fuse(self.sequence(self.items.weight, histories, lengths), x[v], z[v])
-            return all_products(fused, self.items.weight)
-
-        return score
+        v = last_items(histories, lengths)
+        return self.fuse(super().query_vectors(histories, lengths), x[v], z[v])
 
 
 def last_items(histories: Tensor, lengths: Tensor) -> Tensor:
     """v, the last item of each history."""
     return histories.gather(1, lengths[:, None] - 1)[:, 0]
+
+
+def contrast(anchors: Tensor, partners: Tensor, temperature: float) -> Tensor:
+    """`info_nce` of each row among a stretch of the batch, as its cost is the square of the rows."""
+    stretches = zip(anchors.split(_CONTRAST_ROWS), partners.split(_CONTRAST_ROWS), strict=True)
+    return torch.cat([info_nce(*stretch, temperature) for stretch in stretches])
 
 
 def conformity_weights(agreement: Tensor, mean: float) -> Tensor:

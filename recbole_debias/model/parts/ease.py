@@ -129,7 +129,7 @@ class ItemLinks:
         """As `Ranker.score_users`."""
         solved, discount = self._solve(choices["ease_reg"]), self.counts ** -choices["ease_discount"]
         product = solved.of_trained_users if histories is None else functools.partial(_scores, solved.links, histories)
-        tie_break = self.counts / self.counts.max() * (TIE_BREAK if self._form is SparseSolver else 0)
+        tie_break = self.counts / self.counts.max() * (TIE_BREAK if issubclass(self._form, SparseSolver) else 0)
         return lambda users: torch.addcmul(tie_break, product(users), discount)
 
     def finish(self, choices: Choices) -> None:
@@ -139,7 +139,7 @@ class ItemLinks:
 
     def state(self) -> dict[str, Any]:
         """Tensors and plain values, for a model's `other_parameter`."""
-        state: dict[str, Any] = {"is_sparse": self._form is SparseSolver}
+        state: dict[str, Any] = {"is_sparse": issubclass(self._form, SparseSolver)}
         if self._is_final and self._solved:
             state |= {"reg": self._solved.reg, **self._solved.links.tensors()}
         return {_STORED + name: value for name, value in state.items()}
@@ -160,9 +160,12 @@ class ItemLinks:
         if solved and solved.reg == reg:
             return solved
         self._solved = solved = None  # Freed before the next is made.
-        solver = self._solver or self._form(self.rows.train, self.settings.ease_user_exponent, self.device)
+        solver = self._solver or self._new_solver()
         self._solver = solver
         return self._keep(reg, solver.solve(reg))
+
+    def _new_solver(self) -> LinkSolver:
+        return self._form(self.rows.train, self.settings.ease_user_exponent, self.device)
 
     def _keep(self, reg: float, links: Links) -> _Solved:
         self._solved = solved = _Solved(reg, links, functools.partial(_scores, links, self.rows.train))

@@ -134,11 +134,12 @@ class SparseSolver:
         counts = np.bincount(train.indices, minlength=train.shape[1])
         self._order = np.argsort(-counts, kind="stable").astype(np.int32)
         plain, weighted = (
-            _in_short_histories(matrix[:, self._order]) for matrix in (train, _weighted(train, user_exponent))
+            in_short_histories(matrix[:, self._order]) for matrix in (train, _weighted(train, user_exponent))
         )
-        self._diagonal = np.bincount(plain.indices, plain.data * weighted.data, minlength=len(counts))
-        most = np.minimum(_NEIGHBOURS_A_ROW * counts[self._order], _MOST_NEIGHBOURS)
-        self._neighbourhoods = Neighbourhoods(plain, weighted, (self._diagonal + _SHRINKAGE) ** -0.5, most)
+        diagonal = np.bincount(plain.indices, plain.data * weighted.data, minlength=len(counts))
+        most = most_neighbours(counts[self._order])
+        self._neighbourhoods = Neighbourhoods(plain, weighted, (diagonal + _SHRINKAGE) ** -0.5, most)
+        self._ridge_by_count = _RIDGE_BY_COUNT * diagonal
 
     def solve(self, reg: float) -> Links:
         return next(self.solve_each([reg]))
@@ -146,7 +147,7 @@ class SparseSolver:
     def solve_each(self, regs: Sequence[float]) -> Iterator[Links]:
         """The links for each λ. They share the gathering of every `G_NN`, which is most of the work."""
         nearest, order = self._neighbourhoods.nearest, self._order
-        for weights in self._neighbourhoods.regress(np.add.outer(regs, _RIDGE_BY_COUNT * self._diagonal)):
+        for weights in self._neighbourhoods.regress(np.add.outer(regs, self._ridge_by_count)):
             by_target = csr_array((weights, order[nearest.indices], nearest.indptr), nearest.shape)[np.argsort(order)]
             yield SparseLinks(Csr.of(by_target.T.tocsr()), self.device)
 
@@ -171,6 +172,11 @@ def link_solver(train: csr_array, user_exponent: float, device: torch.device) ->
     return solver_class(train.shape[1])(train, user_exponent, device)
 
 
+def most_neighbours(counts: np.ndarray) -> np.ndarray:
+    """How many sparse links may lead to items with these training counts."""
+    return np.minimum(_NEIGHBOURS_A_ROW * counts, _MOST_NEIGHBOURS)
+
+
 def _weighted(train: csr_array, user_exponent: float) -> csr_array:
     """diag(count^-2e) X, so that G is Xᵀ times this."""
     activity = np.diff(train.indptr)
@@ -178,7 +184,7 @@ def _weighted(train: csr_array, user_exponent: float) -> csr_array:
     return csr_array(((train.data * weights).astype(np.float32), train.indices, train.indptr), train.shape)
 
 
-def _in_short_histories(matrix: csr_array) -> csr_array:
+def in_short_histories(matrix: csr_array) -> csr_array:
     """Deal each very long row out to several, as a history costs the square of its length. Rows come out sorted."""
     matrix = matrix.sorted_indices()
     lengths = np.diff(matrix.indptr)

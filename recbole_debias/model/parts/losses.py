@@ -19,11 +19,15 @@ def softmax_loss(margins: Tensor) -> Tensor:
     return F.softplus(torch.logsumexp(-margins, 0))
 
 
-def catalogue_loss(queries: Tensor, items: Tensor, query: Tensor, item: Tensor, weights: Tensor) -> Tensor:
-    """-Σ w ln softmax(<query, ·>)_item over some pairs of a query and an item, divided by the number of queries."""
-    own = (weights * (queries.index_select(0, query) * items.index_select(0, item)).sum(1)).sum()
+def catalogue_loss(
+    queries: Tensor, items: Tensor, query: Tensor, item: Tensor, weights: Tensor, offsets: Tensor | None = None
+) -> Tensor:
+    """-Σ w ln softmax(<query, ·> + offsets)_item over pairs of a query and an item, over the number of queries."""
+    scores = (queries.index_select(0, query) * items.index_select(0, item)).sum(1)
+    if offsets is not None:
+        scores = scores + offsets[item]
     by_query = weights.new_zeros(len(queries)).index_add_(0, query, weights)
-    return (log_partition(queries, items, by_query) - own) / len(queries)
+    return (log_partition(queries, items, by_query, offsets) - (weights * scores).sum()) / len(queries)
 
 
 @functools.lru_cache(16)

@@ -28,14 +28,24 @@ class Neighbourhoods:
         weighted: WX, with the same entries, and each user's items in order.
         scale: As in `nearest_items`.
         most: As in `nearest_items`.
+        targets: Y, in the shape of X, if the items to predict are not those of X. YᵀWX then takes G's place in
+            `nearest`, and so on the right-hand sides.
 
     Attributes:
         nearest: `[items, items]`. Row j holds `G_ij` for its nearest items i.
     """
 
-    def __init__(self, plain: csr_array, weighted: csr_array, scale: np.ndarray, most: np.ndarray) -> None:
+    def __init__(
+        self,
+        plain: csr_array,
+        weighted: csr_array,
+        scale: np.ndarray,
+        most: np.ndarray,
+        targets: csr_array | None = None,
+    ) -> None:
         by_item, by_user = Csr.of(plain.T.tocsr()), Csr.of(weighted)
-        self.nearest = _rows_in_blocks(functools.partial(nearest_items, by_item, by_user, scale, most), by_item)
+        by_target = by_item if targets is None else Csr.of(targets.T.tocsr())
+        self.nearest = _rows_in_blocks(functools.partial(nearest_items, by_target, by_user, scale, most), by_target)
         self._sizes = triangle_sizes(self.nearest)
         self._rounds = min(math.ceil(self._sizes.sum() / _FLOATS_A_ROUND), _MOST_ROUNDS)
         self._factors = by_item, by_user  # Of G.

@@ -1,0 +1,3 @@
+extends: [ease, slist]
+epochs: 1
+train_batch_size: 65536

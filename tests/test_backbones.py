@@ -66,7 +66,7 @@ def test_a_faulty_backbone_is_refused(clicks, backbone, message):
 def test_a_renamed_lightgcn_trains_as_lightgcn_does(clicks, caplog):
     """CausE and the penalty on norms depend on what a backbone does, and must not depend on its name."""
     registry.backbones.register(type("Renamed", (LightGCN,), {}))
-    for model, settings in (("CausE", {"n_layers": 1}), ("MACR", {"reg_weight": 0.1})):
+    for model, settings in (("CausE", {"n_layers": 1, "separate_graphs": True}), ("MACR", {"reg_weight": 0.1})):
         ours, shipped = (
             trained(model, clicks, backbone=name, epochs=1, **settings)[0].model for name in ("Renamed", "LightGCN")
         )

@@ -2,7 +2,8 @@
 
 One set of vectors, c, learns from normal rows and another, t, from intervened rows; a penalty ties them.
 DICE's comparison ranks by c; we let validation mix in t.
-On MF the users have one set. On a graph backbone they have two, and each set moves over the graph of its own rows.
+Users have one set, as in the paper. With `separate_graphs` on a graph backbone they have two, as in DICE's comparison,
+and each set moves over the graph of its own rows.
 """
 
 import logging

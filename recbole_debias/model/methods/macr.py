@@ -6,6 +6,7 @@ y = k σ(a) σ(b). Ranking takes away what y would be if the match were a consta
 
 import functools
 import itertools
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -65,7 +66,7 @@ class MACR(EmbeddingModel):
         """k `[1 + M, B]`, b `[B]` and a `[1 + M, B]`. A branch that is off gives `None`."""
         n_users = batch.n_users
         if self.user_branch and self.item_branch and self.branches_are_products:
-            w_u, w_i = self.user_branch[-1].weight, self.item_branch[-1].weight
+            w_u, w_i = (cast(Tensor, branch[-1].weight) for branch in (self.user_branch, self.item_branch))
             return scores_and_projections(batch.vectors, batch.users, batch.items, n_users, w_u, w_i)
         users, items = batch.vectors.squeeze(1).split([n_users, len(batch.nodes) - n_users])
         a = at(self.item_branch(items), batch.items - n_users) if self.item_branch else None

@@ -13,6 +13,7 @@ from recbole_debias.config import Config
 from recbole_debias.data.dataset import Dataset
 from recbole_debias.data.fields import NEG_PREFIX
 from recbole_debias.data.full_users import rows_with_negatives
+from recbole_debias.data.sequences import NO_SEQUENCE
 from recbole_debias.errors import InputError, require_memory
 from recbole_debias.sampler import NegativeSampler
 from recbole_debias.settings.schema import RecipeSettings
@@ -103,7 +104,7 @@ class SequenceBatches(Batches):
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         if not len(dataset):
-            raise InputError("No user has two training events, so there is no sequence to learn from.")
+            raise InputError(NO_SEQUENCE)
         self.table = dataset.inter_feat.to(config.device).interaction
         super().__init__(config, dataset, len(dataset))
 

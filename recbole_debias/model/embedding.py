@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -23,6 +23,7 @@ from recbole_debias.model.batch import Batch
 from recbole_debias.model.parts.ease import EaseSettings, ItemLinks
 from recbole_debias.model.parts.hard_negatives import HardNegatives
 from recbole_debias.model.parts.hardness import usual_hardness
+from recbole_debias.model.parts.item_prior import ModelWithPrior, blended
 from recbole_debias.model.parts.losses import at
 from recbole_debias.model.parts.score_parts import interest_and_conformity
 from recbole_debias.model.ranker import Choices, Judge, ScoreParts
@@ -47,7 +48,7 @@ class EmbeddingSettings(BackboneSettings, EaseSettings, RecipeSettings):
     )
 
 
-class EmbeddingModel(GeneralModel):
+class EmbeddingModel(ModelWithPrior, GeneralModel):
     """A method that is a loss over a backbone's vectors. It runs on every backbone, with the shared recipe.
 
     A subclass writes `losses`. It may add `Settings`, create weights in `setup`, and change the ranking in `factors`.
@@ -123,14 +124,6 @@ class EmbeddingModel(GeneralModel):
     def prior_is_optional(self) -> bool:
         return self.settings.item_prior == "auto"
 
-    def without_prior(self) -> Choices | None:
-        if "prior_weight" not in self.choices:
-            return None
-        return {name: value for name, value in self.choices.items() if name in self.ranking_settings}
-
-    def drop_prior(self) -> None:
-        self.choices, self.prior = self.without_prior() or {}, None
-
     def encode(self, nodes: Tensor, predicted: Tensor | None) -> Tensor:
         """The `vectors` of a batch. `predicted` are its places among the training rows."""
         return self.backbone(nodes, predicted)
@@ -201,10 +194,7 @@ class EmbeddingModel(GeneralModel):
 
         if self.prior is None or "prior_weight" not in choices:
             return model_scores
-        prior_scores, weight = self.prior.score_users(choices, histories), choices["prior_weight"]
-        if not weight:
-            return prior_scores
-        return lambda ids: _standard(prior_scores(ids)).add_(_standard(model_scores(ids)), alpha=weight)
+        return blended(self.prior.score_users(choices, histories), model_scores, choices["prior_weight"])
 
     def cause_vectors(self) -> np.ndarray | None:
         return self.backbone()[self.n_users :].detach().cpu().numpy() if self.has_conformity else None
@@ -217,22 +207,3 @@ class EmbeddingModel(GeneralModel):
     def choose_after_training(self, judge: Judge) -> None:
         if self.prior is not None:
             self.choices = self.choices | self.prior.choose_beside_model(judge, self.settings.prior_weight)
-
-    def finish_training(self) -> None:
-        if self.prior is not None and "prior_weight" in self.choices:
-            self.prior.finish(self.choices)
-
-    def other_parameter(self) -> dict[str, Any]:
-        return dict(super().other_parameter()) | (self.prior.state() if self.prior else {})
-
-    def load_other_parameter(self, para: dict[str, Any] | None) -> None:
-        if self.prior and para is not None:
-            para = self.prior.load_state(para)
-        super().load_other_parameter(para)
-
-
-def _standard(scores: Tensor) -> Tensor:
-    """Each row, in place, at mean 0 and deviation 1 over the real items."""
-    scores.sub_(scores[:, 1:].mean(1, keepdim=True))
-    spread = scores[:, 1:].norm(dim=1, keepdim=True) / (scores.shape[1] - 1) ** 0.5
-    return scores.div_(spread.clamp(min=1e-20))

@@ -253,9 +253,8 @@ def test_a_comparison_gives_the_dial_to_all_or_to_none(clicks):
 
     assert dials(models="Vanilla,DTDN,BPR") == {True}
     assert dials(models="Vanilla,DTDN,PopEASE", dial=False) == {False}
-    assert set().union(*map(dials, shipped("experiment").keys() - {"dtdn-against-its-control", "equal-tuning"})) == {
-        False
-    }
+    of_the_papers = shipped("experiment").keys() - {"dtdn-against-its-control", "equal-tuning"}
+    assert set().union(*map(dials, of_the_papers)) == {False}
     assert not any(Config(None, clicks, name)["dial"] for name in shipped("settings") if name.startswith("paper-"))
     Path("mixed.yaml").write_text("runs: {a: {model: DTDN}, b: {model: Vanilla, dial: false}}")
     with pytest.raises(InputError, match="sets 'dial'"):

@@ -11,7 +11,7 @@ import recbole_debias
 from recbole_debias.settings.files import shipped
 
 COMMAND = re.compile(r"(?:^|&& )(?:recbole-debias|python run_recbole_debias\.py) (.*)", re.MULTILINE)
-AMONG_THE_COMMANDS = {"all-methods", "leading-methods", "dtdn-against-its-control", "equal-tuning"}
+AMONG_THE_COMMANDS = {"dcrec-table", "all-methods", "leading-methods", "dtdn-against-its-control", "equal-tuning"}
 TRAINS = ("run", "compare", "tune")
 
 
@@ -42,7 +42,9 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/own-data.md", "docs/tuning.md", "docs/results.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/own-data.md", "docs/tuning.md", "docs/results.md", "docs/sequences.md"]
+)
 def test_a_pages_commands_run(page, command):
     lines = COMMAND.findall("".join(blocks(page, "sh")).replace("\\\n", ""))
     assert lines

@@ -131,13 +131,23 @@ def test_slist_chooses_a_short_span_where_only_the_last_item_tells():
     assert trainer.best_valid_score > 0.95
 
 
-@pytest.mark.parametrize("prior", ["slist", "auto"])
+@pytest.mark.parametrize("prior", ["slist", "ease", "auto"])
 def test_the_prior_lifts_an_untrained_model_and_is_stored(prior):
     untrained = QUICK | SMALL | {"epochs": 1, "learning_rate": 1e-9, "informed_start": False, "valid_metric": "NDCG@10"}
     alone, beside = (recbole_debias.run("DCRec", walks(), item_prior=name, **untrained) for name in ("none", prior))
     assert alone["test_result"]["ndcg@10"] < 0.3 < 0.7 < beside["test_result"]["ndcg@10"]
     assert beside["choices"].keys() == {"ease_reg", "ease_discount", "slist_history_span", "prior_weight"}
     assert recbole_debias.evaluate(beside["output"], threads=1, use_gpu=False) == beside["test_result"]
+
+
+@pytest.mark.parametrize("model", ["SLIST", "PlainTransformer"])
+def test_a_control_serves_through_the_dial_and_is_updated(model):
+    settings = {} if model == "SLIST" else SMALL | {"epochs": 6, "item_prior": "slist"}
+    recbole_debias.run(model, walks(), output="before", dial=True, valid_metric="NDCG@10", **QUICK | settings)
+    recbole_debias.update("before", walks(users=210), "after", threads=1, use_gpu=False)
+    run = recbole_debias.load("after", threads=1, use_gpu=False)
+    lists = run.recommend(["visitor", "nobody"], 1, history={"visitor": ["i7", "i8", "i9"]})
+    assert len(lists) == 2 and lists["item_id"][0] == "i10"
 
 
 @pytest.mark.parametrize("model", SEQUENTIAL)

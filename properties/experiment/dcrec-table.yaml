@@ -7,4 +7,5 @@ settings:
 models: [DCRec, PlainTransformer, SLIST]
 runs:
   DCRec with the prior: {model: DCRec, item_prior: slist}
+  PlainTransformer with the prior: {model: PlainTransformer, item_prior: slist}
 baseline: DCRec

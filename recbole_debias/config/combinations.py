@@ -90,7 +90,7 @@ def warn_of_idle_parts(config: "Config") -> None:
     if config.settings.get("score") == "dot":
         needs["cosine_scale"] = "--score=cosine"
     if config.settings.get("item_prior") == "none":
-        needs |= dict.fromkeys(_PRIOR_SETTINGS, "--item_prior=auto")
+        needs |= dict.fromkeys(_PRIOR_SETTINGS, "--item_prior=ease")
     for key, flag in needs.items():
         if key in config.from_dict and config.settings[key] != config.defaults[key]:
             logger.warning("'%s' has no effect in this run: it needs %s.", key, flag)

@@ -6,7 +6,7 @@ h is the transformer's output at the history's last item, and p the training cou
 epochs go into learning popularity, and leave the transformer giving every history the same h.
 """
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import torch
@@ -28,6 +28,11 @@ from recbole_debias.settings.schema import Bfloat16, Candidates, Positive, Recip
 _SPECTRAL_SCALE = 2.0  # Of the spectral part of the first item vectors, against their random part.
 
 
+def _prior_name(name: Any) -> Any:
+    """A comparison gives one `item_prior` to all its models, so `ease` stands for the links that suit sequences."""
+    return "slist" if name == "ease" else name or "none"
+
+
 class PlainTransformer(ModelWithPrior, SequentialRecommender):
     """A transformer that predicts the next item."""
 
@@ -36,8 +41,8 @@ class PlainTransformer(ModelWithPrior, SequentialRecommender):
         informed_start: bool = Field(description="Start items from an SVD of the likes, and attention as a mean.")
         popularity_offset: bool = Field(description="Add the log of an item's training count to its scores.")
         use_bfloat16: Bfloat16
-        item_prior: Annotated[Literal["none", "slist", "auto"], BeforeValidator(lambda name: name or "none")] = Field(
-            description="`slist` ranks by `z(SLIST) + k z(model)`; `auto` does so where validation is better for it."
+        item_prior: Annotated[Literal["none", "slist", "auto"], BeforeValidator(_prior_name)] = Field(
+            description="`slist` (or `ease`) ranks by `z(SLIST) + k z(model)`; `auto`, where validation gains by it."
         )
         prior_weight: Candidates = Field(description="That k: candidates.")
 

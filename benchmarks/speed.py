@@ -116,7 +116,7 @@ class Bench(Stopwatch):
     def sequences(self) -> None:
         for model in ("DCRec", "SASRec"):
             data = f"--dataset={self.args.sequences}"
-            job, result = self.run(data, f"--model={model}", "--train_batch_size=512", "--epochs=1")
+            job, result = self.run(data, f"--model={model}", "--epochs=1")
             self.show(f"epoch of {model}", usual_epoch(result), f"{job.gigabytes:.2f} GB")
 
     def models(self) -> None:

@@ -11,7 +11,7 @@ import recbole_debias
 from recbole_debias.settings.files import shipped
 
 COMMAND = re.compile(r"(?:^|&& )(?:recbole-debias|python run_recbole_debias\.py) (.*)", re.MULTILINE)
-AMONG_THE_COMMANDS = {"dcrec-table", "all-methods", "leading-methods", "dtdn-against-its-control", "equal-tuning"}
+AMONG_THE_COMMANDS = {"dcrec-table", "all-methods", "dtdn-against-its-control", "equal-tuning"}
 TRAINS = ("run", "compare", "tune")
 
 

@@ -16,6 +16,8 @@ from helpers import QUICK, ROOT, walks
 import recbole_debias
 from recbole_debias.kernels.runtime import parallel, prange, set_threads
 
+PYTHONS_PRINT = print
+
 
 @pytest.fixture(scope="module")
 def runs(clicks, tmp_path_factory):
@@ -47,7 +49,10 @@ def threads_of_a_kernel():
 
 
 @pytest.mark.filterwarnings("ignore:.*Cannot cache")
-def test_a_new_thread_keeps_to_the_thread_count_and_gets_its_own_back():
+def test_a_new_thread_keeps_to_the_thread_count_and_gets_its_own_back(monkeypatch):
+    # Ray may have replaced `print` in an earlier test, and numba's `get_num_threads` compiles only with Python's own.
+    monkeypatch.setattr("builtins.print", PYTHONS_PRINT)
+
     def counts_within_and_after_a_kernel():
         numba.set_num_threads(1)
         return threads_of_a_kernel(), numba.get_num_threads()

@@ -49,8 +49,8 @@ def test_a_model_runs_reopens_and_resumes_exactly(model, settings, monkeypatch):
     assert recbole_debias.load("whole").evaluate() == whole["test_result"]
     end_epoch = Trainer._end_epoch
 
-    def interrupted(trainer):
-        end_epoch(trainer)
+    def interrupted(trainer, **options):
+        end_epoch(trainer, **options)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

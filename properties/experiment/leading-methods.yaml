@@ -1,4 +1,4 @@
-# The methods that lead docs/results.md's table, with the plain baseline.
+# The methods that lead with default settings, with the plain baseline.
 settings: {dataset: ml-10m, dial: false, item_prior: none}
 models: [Vanilla, IPS-CN, DICE, MACR, MultBiW, PopNeg, PopEASE, DTDN]
 runs:

@@ -16,7 +16,8 @@ _AS_THE_MODEL_WAS: dict[tuple[str, ...], dict[str, Any]] = {
     # DCRec had the authors' transformer, random start and scores.
     ("sim_group",): {"causal": False, "branch_scale": 1.0, "informed_start": False, "popularity_offset": False},
     ("intervened_share",): {"separate_graphs": True},  # CausE's two sets had a graph each.
-    ("warmup", "gamma"): {"gate_rows": 2**31},  # DENS's gates learned from every row of a batch.
+    # DENS's gates learned from every row of a batch, and each layer picked for the user's own layer.
+    ("warmup", "gamma"): {"gate_rows": 2**31, "pick_by_mean": False},
 }
 
 

@@ -12,7 +12,7 @@ from implicit.als import AlternatingLeastSquares
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
-SEARCH = {"factors": [32, 64, 128], "regularization": [1.0, 30.0], "alpha": [1.0, 10.0]}
+SEARCH: dict[str, list[float]] = {"factors": [32, 64, 128], "regularization": [1.0, 30.0], "alpha": [1.0, 10.0]}
 TOP = 20
 
 

@@ -16,7 +16,6 @@ from recbole_debias.evaluator.conclusion import conclusion
 from recbole_debias.evaluator.outcome import Outcome
 from recbole_debias.evaluator.references import References, measure_references
 from recbole_debias.guest import keeping_host_state
-from recbole_debias.kernels.memory import reusing_memory
 from recbole_debias.settings import layers
 from recbole_debias.settings.admission import admitted
 from recbole_debias.storage import locked
@@ -77,7 +76,6 @@ def _settings_to_resume(folder: RunFolder, model: str | None) -> dict[str, Any] 
     return stored if model in (None, stored["model"]) else None
 
 
-@reusing_memory()
 def train_and_test(
     config: Config,
     rows: Rows,

@@ -23,7 +23,8 @@ def train_loader(config: Config, train: Dataset, sampler: Any = None, shuffle: b
 def _own_batches(config: Config, train: Dataset) -> Any:
     args = config.typed.train_neg_sample_args
     if config.is_sequential:
-        return (PrefixBatches if config.settings.get("causal") else SequenceBatches)(config, train)
+        by_prefix = config.model_class.trains_prefixes_together(config.typed)
+        return PrefixBatches(config, train) if by_prefix else SequenceBatches(config, train)
     if args is None:
         return UserBatches(config, train)
     return PairBatches(config, train, build_sampler(train.rows.train, args))

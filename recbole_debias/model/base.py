@@ -63,6 +63,11 @@ class Model(Ranker, AbstractRecommender):
         self._setup_base()
         self.setup()
 
+    @classmethod
+    def trains_prefixes_together(cls, settings: Any) -> bool:
+        """Whether a sequential model wants all prefixes of a history in one batch, as it encodes them in one pass."""
+        return False
+
     def _setup_base(self) -> None:
         """The share of `setup` that belongs to our base classes, so that a method cannot forget to call it."""
 

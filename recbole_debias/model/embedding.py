@@ -57,7 +57,7 @@ class EmbeddingModel(ModelWithPrior, GeneralModel):
         causes: How many vectors each user and item has.
         has_conformity: Whether its factors are an interest half and then a conformity half.
         backbone: What turns ids into vectors.
-        prior: The item links that rank beside the model, if `item_prior` asks for them.
+        links: The item links that rank beside the model, if `item_prior` asks for them.
 
     Example:
         >>> class PlainBPR(EmbeddingModel):
@@ -73,7 +73,7 @@ class EmbeddingModel(ModelWithPrior, GeneralModel):
     def _setup_base(self) -> None:
         super()._setup_base()
         settings = self.settings
-        self.prior = ItemLinks(settings, self.rows, self.device) if settings.item_prior != "none" else None
+        self.links = ItemLinks(settings, self.rows, self.device) if settings.item_prior != "none" else None
         backbone_class = registry.backbones.get(settings.backbone)
         self.backbone: Backbone = backbone_class(settings, self.rows.train, self.causes, self.graphs(), self.device)
 
@@ -119,10 +119,6 @@ class EmbeddingModel(ModelWithPrior, GeneralModel):
 
     def is_inner_product(self, choices: Choices) -> bool:
         return "prior_weight" not in choices
-
-    @property
-    def prior_is_optional(self) -> bool:
-        return self.settings.item_prior == "auto"
 
     def encode(self, nodes: Tensor, predicted: Tensor | None) -> Tensor:
         """The `vectors` of a batch. `predicted` are its places among the training rows."""
@@ -192,9 +188,9 @@ class EmbeddingModel(ModelWithPrior, GeneralModel):
         def model_scores(ids: Tensor) -> Tensor:
             return self.link(all_products(users[ids.to(users.device)], items), choices)
 
-        if self.prior is None or "prior_weight" not in choices:
+        if self.links is None or "prior_weight" not in choices:
             return model_scores
-        return blended(self.prior.score_users(choices, histories), model_scores, choices["prior_weight"])
+        return blended(self.links.score_users(choices, histories), model_scores, choices["prior_weight"])
 
     def cause_vectors(self) -> np.ndarray | None:
         return self.backbone()[self.n_users :].detach().cpu().numpy() if self.has_conformity else None
@@ -205,5 +201,5 @@ class EmbeddingModel(ModelWithPrior, GeneralModel):
         return interest_and_conformity(*self.ranking_factors(self.choices, histories), self.choices.get("prior_weight"))
 
     def choose_after_training(self, judge: Judge) -> None:
-        if self.prior is not None:
-            self.choices = self.choices | self.prior.choose_beside_model(judge, self.settings.prior_weight)
+        if self.links is not None:
+            self.choices = self.choices | self.links.choose_beside_model(judge, self.settings.prior_weight)

@@ -47,16 +47,20 @@ class PlainTransformer(ModelWithPrior, SequentialRecommender):
         prior_weight: Candidates = Field(description="That k: candidates.")
 
     settings: Settings
-    prior: SequenceLinks | None
+    links: SequenceLinks | None
     needs_negatives = False
     needs_table = True
+
+    @classmethod
+    def trains_prefixes_together(cls, settings: Settings) -> bool:
+        return settings.causal
 
     def _setup_base(self) -> None:
         settings = self.settings
         self.items, self.sequence = nn.Embedding(self.n_items, settings.hidden_size), SequenceEncoder(settings)
         self.draw_first_weights(self)
         self.constant("offsets", np.log1p(self.rows.popularity.astype(float)) * settings.popularity_offset)
-        self.prior = SequenceLinks(settings, self.rows, self.device) if settings.item_prior != "none" else None
+        self.links = SequenceLinks(settings, self.rows, self.device) if settings.item_prior != "none" else None
         if settings.informed_start:
             for layer in self.sequence.layers:
                 layer.start_as_mean()
@@ -97,7 +101,7 @@ class PlainTransformer(ModelWithPrior, SequentialRecommender):
         return self.sequence(self.items.weight, histories, lengths)
 
     def scorer(self, choices: Choices) -> Scorer:
-        fields, prior = (self.ITEM_SEQ, self.ITEM_SEQ_LEN), self.prior
+        fields, prior = (self.ITEM_SEQ, self.ITEM_SEQ_LEN), self.links
 
         @torch.no_grad()
         def model_scores(queries: Interaction) -> Tensor:
@@ -112,12 +116,8 @@ class PlainTransformer(ModelWithPrior, SequentialRecommender):
 
         return blended(prior_scores, model_scores, choices["prior_weight"])
 
-    @property
-    def prior_is_optional(self) -> bool:
-        return self.settings.item_prior == "auto"
-
     def choose_after_training(self, judge: Judge) -> None:
-        if self.prior is not None:
+        if self.links is not None:
             alone = {"prior_weight": 0}
-            self.choices = self.choices | self.prior.choose_span(lambda group: judge([one | alone for one in group]))
-            self.choices = self.choices | self.prior.choose_beside_model(judge, self.settings.prior_weight)
+            self.choices = self.choices | self.links.choose_span(lambda group: judge([one | alone for one in group]))
+            self.choices = self.choices | self.links.choose_beside_model(judge, self.settings.prior_weight)

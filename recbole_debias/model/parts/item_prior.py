@@ -5,21 +5,20 @@ from typing import Any, TypeVar
 
 from torch import Tensor
 
-from recbole_debias.model.base import Model
-from recbole_debias.model.parts.ease import ItemLinks
+from recbole_debias.model.parts.with_links import ModelWithLinks
 from recbole_debias.model.ranker import Choices
 
 Asked = TypeVar("Asked")
 
 
-class ModelWithPrior(Model):
-    """A model that item links may rank beside. It stores them, and drops them if validation says so.
+class ModelWithPrior(ModelWithLinks):
+    """A model that has links only if `item_prior` asks for them, and drops them if validation says so."""
 
-    Attributes:
-        prior: The links, if `item_prior` asks for them.
-    """
+    settings: Any  # They have `item_prior`.
 
-    prior: ItemLinks | None
+    @property
+    def prior_is_optional(self) -> bool:
+        return bool(self.settings.item_prior == "auto")
 
     def without_prior(self) -> Choices | None:
         if "prior_weight" not in self.choices:
@@ -27,19 +26,7 @@ class ModelWithPrior(Model):
         return {name: value for name, value in self.choices.items() if name in self.ranking_settings}
 
     def drop_prior(self) -> None:
-        self.choices, self.prior = self.without_prior() or {}, None
-
-    def finish_training(self) -> None:
-        if self.prior is not None and "prior_weight" in self.choices:
-            self.prior.finish(self.choices)
-
-    def other_parameter(self) -> dict[str, Any]:
-        return dict(super().other_parameter()) | (self.prior.state() if self.prior else {})
-
-    def load_other_parameter(self, para: dict[str, Any] | None) -> None:
-        if self.prior and para is not None:
-            para = self.prior.load_state(para)
-        super().load_other_parameter(para)
+        self.choices, self.links = self.without_prior() or {}, None
 
 
 def blended(

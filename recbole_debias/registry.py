@@ -16,12 +16,10 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 from recbole_debias.errors import InputError, nearest
 from recbole_debias.settings.files import PROPERTIES, aliases, read_settings, stock_model_names
-
-Entry = TypeVar("Entry")
 
 
 class Registry:
@@ -54,7 +52,7 @@ class Registry:
     def __contains__(self, name: object) -> bool:
         return name in self._loaded or name in self.shipped or name in self._installed
 
-    def register(self, entry: Entry) -> Entry:
+    def register[Entry](self, entry: Entry) -> Entry:
         """Make `entry` known under its `__name__`, and return it. It replaces an earlier one, unless that is ours."""
         name = entry.__name__  # type: ignore[attr-defined]
         is_reserved = self._is_reserved(name)

@@ -5,9 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
+from typing import Any
 
 _LOGGER = logging.getLogger("recbole_debias")
 
@@ -16,7 +14,7 @@ def shows_bars() -> bool:
     return sys.stderr.isatty()
 
 
-def progress(items: Iterable[Item], label: str, total: int, show: bool = True) -> Iterable[Item]:
+def progress[Item](items: Iterable[Item], label: str, total: int, show: bool = True) -> Iterable[Item]:
     if not (show and shows_bars()):
         return items
     from rich.console import Console

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
-Place: TypeAlias = str | os.PathLike[str]
-Files: TypeAlias = Sequence[Place] | Place | None
-ModelName: TypeAlias = str | type
-Use: TypeAlias = Literal["refit", "measured"]
+type Place = str | os.PathLike[str]
+type Files = Sequence[Place] | Place | None
+type ModelName = str | type
+type Use = Literal["refit", "measured"]
 
 
 def given(**keywords: Any) -> dict[str, Any]:

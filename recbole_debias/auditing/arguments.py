@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import pandas as pd
 from pydantic import Field, TypeAdapter, ValidationError
@@ -17,7 +17,7 @@ from recbole_debias.outputs import expanded
 from recbole_debias.settings import layers
 from recbole_debias.settings.schema import Count, DataSettings, Names, Number, Word
 
-Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+type Source = str | os.PathLike[str] | pd.DataFrame
 
 _SHARED_SETTINGS = {*DataSettings.model_fields, "seed", "threads", "state", "show_progress", "use_gpu", "gpu_id"}
 _SHARED_SETTINGS -= {"keep_intervened", "MAX_ITEM_LIST_LENGTH", "use_dislikes"}

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -24,7 +24,7 @@ from recbole_debias.serving.writing import write_table
 from recbole_debias.storage import write_json
 from recbole_debias.terminal import logging_to_screen
 
-Several: TypeAlias = Source | Sequence[Source] | Mapping[str, Source]
+type Several = Source | Sequence[Source] | Mapping[str, Source]
 
 FORMAT_VERSION = 1
 _PAGE, _FIGURES, _NEVER_SHOWN = "report.html", "audit.json", "never-shown.csv"

@@ -5,16 +5,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from recbole_debias.cluster.ray_runtime import ray_session
 from recbole_debias.errors import InputError
 from recbole_debias.kernels.runtime import set_threads, threads
-
-Block = TypeVar("Block")
-Result = TypeVar("Result")
 
 _BLOCKS_A_WORKER = 2  # In flight, so that a worker has its next block while the last one's result is fetched.
 
@@ -38,13 +35,15 @@ def blocks_at_once() -> int:
     return _most_in_flight() if _address.get() else 1
 
 
-def map_blocks(work: Callable[[Block], Result], blocks: Iterable[Block]) -> Iterator[Result]:
+def map_blocks[Block, Result](work: Callable[[Block], Result], blocks: Iterable[Block]) -> Iterator[Result]:
     """`map(work, blocks)`, on the cluster if within `on_cluster`."""
     address = _address.get()
     return map_on_cluster(address, work, blocks) if address else map(work, blocks)
 
 
-def map_on_cluster(address: str, work: Callable[[Block], Result], blocks: Iterable[Block]) -> Iterator[Result]:
+def map_on_cluster[Block, Result](
+    address: str, work: Callable[[Block], Result], blocks: Iterable[Block]
+) -> Iterator[Result]:
     """`map(work, blocks)` on the cluster at `address`: in order, and only a few blocks ahead of the reader.
 
     `work` is sent to each node once, where its NumPy arrays are shared and cannot be written to. Ray repeats the blocks

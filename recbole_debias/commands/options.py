@@ -2,11 +2,11 @@
 
 import argparse
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from recbole_debias.outputs import expanded
 
-Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+type Commands = argparse._SubParsersAction[argparse.ArgumentParser]
 Action = Callable[[argparse.Namespace, dict[str, Any]], None]  # It gets the command's own options, and the settings.
 
 _ANY_SETTING = "Any setting may follow as --key=value or --key value; docs/settings.md lists them."

@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 import torch
@@ -32,9 +32,9 @@ logger = logging.getLogger(__name__)
 
 DEFAULT_MODEL, DEFAULT_DATASET = "DTDN", "ml-100k"
 _METRIC_OF_SHOWN_ITEMS = "NDCG@5"
-Data: TypeAlias = str | os.PathLike[str] | pd.DataFrame | None
+type Data = str | os.PathLike[str] | pd.DataFrame | None
 Files = Sequence[str | os.PathLike[str]] | str | os.PathLike[str] | None
-ModelName: TypeAlias = str | type | None  # A name, `FILE.py:Class`, `module:Class`, or the class itself.
+type ModelName = str | type | None  # A name, `FILE.py:Class`, `module:Class`, or the class itself.
 
 
 def _read_files(config_file_list: Files) -> dict[str, dict[str, Any]]:

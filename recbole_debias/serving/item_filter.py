@@ -5,7 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,8 +21,8 @@ from recbole_debias.settings.schema import DataSettings
 
 logger = logging.getLogger(__name__)
 
-ItemList: TypeAlias = Iterable[object] | pd.DataFrame | str | os.PathLike[str]
-Where: TypeAlias = Mapping[str, Any] | Iterable[str] | str
+type ItemList = Iterable[object] | pd.DataFrame | str | os.PathLike[str]
+type Where = Mapping[str, Any] | Iterable[str] | str
 
 # A column is split by the first of these that it holds. A comma between digits belongs to a number.
 _SEPARATORS = [re.compile(pattern) for pattern in (r"\|", ";", r"(?<!\d),|,(?!\d)")]

@@ -3,9 +3,6 @@
 import os
 import threading
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
-
-Value = TypeVar("Value")
 
 # One lock for all runs, since building a model seeds the generators of the whole process.
 _BUILDING = threading.RLock()
@@ -15,7 +12,7 @@ if hasattr(os, "register_at_fork"):  # Windows has no fork.
     os.register_at_fork(before=_BUILDING.acquire, after_in_parent=_BUILDING.release, after_in_child=_BUILDING.release)
 
 
-class BuiltOnce(Generic[Value]):
+class BuiltOnce[Value]:
     """Values by key. A service's first requests come together, and without a lock each would build its own."""
 
     def __init__(self) -> None:

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ from recbole_debias.serving.known import Known
 logger = logging.getLogger(__name__)
 
 Ids = Iterable[object] | str | int
-History: TypeAlias = Mapping[Any, Iterable[object]] | pd.DataFrame | str | os.PathLike[str]
+type History = Mapping[Any, Iterable[object]] | pd.DataFrame | str | os.PathLike[str]
 _Verdicts = dict[tuple[str, str], bool]  # For raw pairs of a user and an item, oldest first: is it a like.
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,7 @@ from recbole_debias.errors import InputError, nearest
 from recbole_debias.settings.schema import DataSettings
 
 # The column of each role, or the names of all columns of a file that has no header.
-ListColumns: TypeAlias = Mapping[str, str] | Sequence[str] | None
+type ListColumns = Mapping[str, str] | Sequence[str] | None
 
 _RECOMMENDED = [f"{lead}_{noun}" for lead in ("recommended", "rec") for noun in ("item_id", "item", "product_id")]
 _ITEMS = [*_RECOMMENDED, "recommended_product", "recommendation", "candidate_id", "candidate"]

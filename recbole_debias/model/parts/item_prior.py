@@ -1,14 +1,12 @@
 """Ranking by item-to-item links and a trained model together: z(links) + k z(model)."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor
 
 from recbole_debias.model.parts.with_links import ModelWithLinks
 from recbole_debias.model.ranker import Choices
-
-Asked = TypeVar("Asked")
 
 
 class ModelWithPrior(ModelWithLinks):
@@ -29,7 +27,7 @@ class ModelWithPrior(ModelWithLinks):
         self.choices, self.links = self.without_prior() or {}, None
 
 
-def blended(
+def blended[Asked](
     prior_scores: Callable[[Asked], Tensor], model_scores: Callable[[Asked], Tensor], weight: float
 ) -> Callable[[Asked], Tensor]:
     """z(prior) + `weight` z(model). With no weight, the model is not asked at all."""

@@ -114,6 +114,8 @@ def joined_cluster():
         from ray.cluster_utils import Cluster
 
         patch.setenv("RAY_USAGE_STATS_REPORT_URL", "http://127.0.0.1:9")
+        patch.setenv("RAY_TMPDIR", scratch)  # `Cluster` notes its address in this folder's `ray`, but does not make it.
+        Path(scratch, "ray").mkdir()
         notices_soon = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 300}
         with private_home():
             head = {"num_gpus": 1, "include_dashboard": False, "temp_dir": scratch, "_system_config": notices_soon}

@@ -129,6 +129,12 @@ def test_the_curve_agrees_with_ranking_every_item(famous):
         assert 1 - point.score / curve.points[0].score < point.cost
 
 
+def test_the_lists_grow_more_even_at_each_step_of_the_curve_however_high_the_price(famous):
+    shares = [point.top_share for point in famous.curve().points]
+    assert shares[-1] < 0.05
+    assert shares == sorted(shares, reverse=True)
+
+
 def test_a_budget_buys_the_most_even_lists_that_it_can_pay_for():
     costs_and_ginis = [(0, 0.9), (-0.01, 0.85), (0.06, 0.8), (0.05, 0.7), (0.2, 0.5), (0.3, 0.6)]
     curve = Curve(20, [Point(Setting(price=n), 0, cost, gini, 0) for n, (cost, gini) in enumerate(costs_and_ginis)])
@@ -253,7 +259,7 @@ def test_a_comparison_gives_the_dial_to_all_or_to_none(clicks):
 
     assert dials(models="Vanilla,DTDN,BPR") == {True}
     assert dials(models="Vanilla,DTDN,PopEASE", dial=False) == {False}
-    of_the_papers = shipped("experiment").keys() - {"dtdn-against-its-control", "equal-tuning"}
+    of_the_papers = shipped("experiment").keys() - {"dtdn-against-its-control", "equal-tuning", "equal-tuning-leaders"}
     assert set().union(*map(dials, of_the_papers)) == {False}
     assert not any(Config(None, clicks, name)["dial"] for name in shipped("settings") if name.startswith("paper-"))
     Path("mixed.yaml").write_text("runs: {a: {model: DTDN}, b: {model: Vanilla, dial: false}}")

@@ -165,7 +165,7 @@ def test_the_discount_is_chosen_again_beside_the_model(clicks):
         a, k = (np.array([choices[name] for choices in candidates]) for name in ("ease_discount", "prior_weight"))
         return list(-((a - 0.6 + 0.1 * k) ** 2) - 0.05 * (k - 3) ** 2)
 
-    prior = build("Vanilla", clicks, item_prior="ease", ease_reg=50)[0].model.prior
+    prior = build("Vanilla", clicks, item_prior="ease", ease_reg=50)[0].model.links
     assert prior.choose_beside_model(judge, [8, 0.5, 1, 2, 3, 4]) == {
         "ease_reg": 50,
         "ease_discount": 0.3,

@@ -13,6 +13,8 @@ from recbole_debias.ranking.shortlists import CandidatePool
 
 MOST_PRICED_SLOTS = 2**20  # Some 50,000 lists of 20 tell each item's share of the slots well.
 _FIRST_ROUNDS, _LATER_ROUNDS = range(1, 21), range(4, 11)
+_LAST_ROUND = 30
+_SETTLED = 0.1  # The share of the slots by which the exposure may differ from that of its lists.
 _MOST_MISSED = 0.02  # The share of the slots that may go to items which the shortlists lack.
 _MOST_DEEPENINGS = 5
 # A price is about linear in exposure up to this. With 1, more accuracy goes into lifting items that are hardly shown,
@@ -57,13 +59,23 @@ class ExposurePrices:
         An item that no shortlist holds looks unexposed, and so is free. A high price would put it in every list.
         """
         while True:
-            for turn in rounds:
-                self.exposure += (self.slots(self._offsets(price)) - self.exposure) * 2 / (turn + 2)
+            self._approach(price, rounds)
             offsets = self._offsets(price)
             is_deep_enough = self.pool.missed(offsets) <= _MOST_MISSED
             if is_deep_enough or self.pool.deepenings > _MOST_DEEPENINGS:
                 return offsets, is_deep_enough
             self.pool.deepen(offsets)
+
+    def _approach(self, price: float, rounds: range) -> None:
+        """Move the exposure towards that of its own lists, by ever smaller steps.
+
+        At a high price the first steps overshoot and the lists swing between two sets of items, so more rounds follow.
+        """
+        for turn in range(rounds.start, _LAST_ROUND):
+            gap = self.slots(self._offsets(price)) - self.exposure
+            self.exposure += gap * 2 / (turn + 2)
+            if turn >= rounds[-1] and np.abs(gap).sum() <= _SETTLED * self.exposure.sum():
+                break
 
     def settle_afresh(self, price: float) -> np.ndarray:
         """The offsets for serving at one price, which take more rounds than a step along the curve."""

@@ -13,7 +13,7 @@ from recbole_debias.ranking.shortlists import CandidatePool
 
 MOST_PRICED_SLOTS = 2**20  # Some 50,000 lists of 20 tell each item's share of the slots well.
 _FIRST_ROUNDS, _LATER_ROUNDS = range(1, 21), range(4, 11)
-_LAST_ROUND = 30
+_SPARE_ROUNDS = 20
 _SETTLED = 0.1  # The share of the slots by which the exposure may differ from that of its lists.
 _MOST_MISSED = 0.02  # The share of the slots that may go to items which the shortlists lack.
 _MOST_DEEPENINGS = 5
@@ -53,25 +53,27 @@ class ExposurePrices:
         slots[0] = 0
         return slots
 
-    def settle(self, price: float, rounds: range = _LATER_ROUNDS) -> tuple[np.ndarray, bool]:
+    def settle(
+        self, price: float, rounds: range = _LATER_ROUNDS, spare: int = _SPARE_ROUNDS
+    ) -> tuple[np.ndarray, bool]:
         """Offsets whose prices agree with the lists that they give, and whether the shortlists were deep enough.
 
         An item that no shortlist holds looks unexposed, and so is free. A high price would put it in every list.
         """
         while True:
-            self._approach(price, rounds)
+            self._approach(price, rounds, spare)
             offsets = self._offsets(price)
             is_deep_enough = self.pool.missed(offsets) <= _MOST_MISSED
             if is_deep_enough or self.pool.deepenings > _MOST_DEEPENINGS:
                 return offsets, is_deep_enough
             self.pool.deepen(offsets)
 
-    def _approach(self, price: float, rounds: range) -> None:
+    def _approach(self, price: float, rounds: range, spare: int) -> None:
         """Move the exposure towards that of its own lists, by ever smaller steps.
 
-        At a high price the first steps overshoot and the lists swing between two sets of items, so more rounds follow.
+        At a high price the first steps overshoot and the lists swing between sets of items, so `spare` rounds follow.
         """
-        for turn in range(rounds.start, _LAST_ROUND):
+        for turn in range(rounds.start, rounds.stop + spare):
             gap = self.slots(self._offsets(price)) - self.exposure
             self.exposure += gap * 2 / (turn + 2)
             if turn >= rounds[-1] and np.abs(gap).sum() <= _SETTLED * self.exposure.sum():
@@ -79,8 +81,9 @@ class ExposurePrices:
 
     def settle_afresh(self, price: float) -> np.ndarray:
         """The offsets for serving at one price, which take more rounds than a step along the curve."""
-        self.settle(price / 2)  # Coming from below, as on validation, deepens the shortlists where it counts.
-        offsets, _ = self.settle(price, _FIRST_ROUNDS)
+        # Coming from below, as on validation, deepens the shortlists where it counts.
+        self.settle(price / 2, spare=0)
+        offsets, _ = self.settle(price, _FIRST_ROUNDS, spare=0)
         return offsets
 
     def _offsets(self, price: float) -> np.ndarray:

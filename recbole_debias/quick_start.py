@@ -26,6 +26,8 @@ from recbole_debias.trainer.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 
+_FEW_ROWS = 100_000
+
 
 class Result(dict[str, Any]):
     """What `run` returns: a dict that shows its headline, where all of it would fill the screen."""
@@ -107,13 +109,13 @@ def train_and_test(
             # A model that is a whole period stale, or lacks rows that published runs train on, would be understated.
             logger.info("Training again with the validation rows, for %d epoch(s).", chosen.epochs)
             del trainer
-            gc.collect()  # Or two models would be in memory at once.
+            _free_the_last_model(rows)
             trainer = retrain(config, test.training, chosen, "measured", folder)
             laps.end("training again")
         outcome = Outcome.of(trainer.model, test)
         trainer.wandblogger.log_eval_metrics(outcome.test.metrics, head="eval")
         del trainer
-        gc.collect()
+        _free_the_last_model(rows)
         laps.end("test")
         if references is None:
             references = measure_references(valid, test) if config.typed.references else {}
@@ -132,6 +134,12 @@ def train_and_test(
         if folder:
             folder.finish(result)
     return result | {"valid_score_bigger": config.valid_metric_bigger, "output": folder and str(folder.path)}
+
+
+def _free_the_last_model(rows: Rows) -> None:
+    """A trainer is in a reference cycle, so two models would be in memory at once. A small one is not worth a sweep."""
+    if len(rows.user) > _FEW_ROWS:
+        gc.collect()
 
 
 class _Laps:

@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 
@@ -8,7 +9,9 @@ from recbole_debias import registry
 from recbole_debias.process import own_environment
 
 os.environ.update(own_environment())  # Test processes share their cores. It must be set before torch is imported.
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # So does this. A test that needs more threads asks for them.
 recbole_debias.register()
+gc.freeze()  # What is imported by now stays, so no collection need look through it again.
 
 
 @pytest.fixture(autouse=True)
@@ -55,6 +58,16 @@ def clicks_file(clicks, tmp_path_factory):
     path = tmp_path_factory.mktemp("data") / "clicks.csv"
     clicks.to_csv(path, index=False)
     return path
+
+
+@pytest.fixture
+def two_threads():
+    """Kernels then run on numba's pool, in another compiled form than on one thread."""
+    from recbole_debias.kernels.runtime import set_threads
+
+    set_threads(2)
+    yield
+    set_threads(None)
 
 
 @pytest.fixture

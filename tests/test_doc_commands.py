@@ -11,7 +11,8 @@ import recbole_debias
 from recbole_debias.settings.files import shipped
 
 COMMAND = re.compile(r"(?:^|&& )(?:recbole-debias|python run_recbole_debias\.py) (.*)", re.MULTILINE)
-AMONG_THE_COMMANDS = {"dcrec-table", "all-methods", "dtdn-against-its-control", "equal-tuning"}
+AMONG_THE_COMMANDS = {"dcrec-table", "all-methods", "dtdn-against-its-control", "equal-tuning", "equal-tuning-leaders"}
+SHORTER = {"compare": ["--seeds=1", "--steps_per_epoch=4"], "tune": ["--trials=2", "--steps_per_epoch=4"]}
 TRAINS = ("run", "compare", "tune")
 
 
@@ -51,7 +52,7 @@ def test_a_pages_commands_run(page, command):
     for line in lines:
         words = [word for word in shlex.split(line, comments=True) if not word.startswith("--epochs")]
         words = ["run", *words] if words[0].startswith("-") else words
-        shorter = {"compare": ["--seeds=1"], "tune": ["--trials=2"]}.get(words[0], [])
+        shorter = SHORTER.get(words[0], [])
         words = [re.sub(r"^--trials=\d+", "--trials=2", word) for word in words]
         status, _, errors = command(*words, *["--epochs=1"] * (words[0] in TRAINS), *shorter)
         assert status == 0, f"{line}\n{errors}"
@@ -71,5 +72,5 @@ def test_a_papers_settings_run(name):
 
 @pytest.mark.parametrize("name", sorted(shipped("experiment").keys() - AMONG_THE_COMMANDS))
 def test_a_shipped_experiment_runs(name):
-    summary = recbole_debias.compare(experiment=name, epochs=1)
+    summary = recbole_debias.compare(experiment=name, epochs=1, steps_per_epoch=4, seeds="1")
     assert set(summary["status"]) == {"finished"}, summary["error"].dropna().tolist()

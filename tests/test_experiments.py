@@ -33,7 +33,7 @@ from recbole_debias.settings.files import shipped
 from recbole_debias.settings.spaces import read_space
 from recbole_debias.trainer.study_folder import StudyFolder
 
-SMALL = {"epochs": 3, "use_gpu": False, "embedding_size": 16}
+SMALL = {"epochs": 3, "use_gpu": False, "embedding_size": 16, "steps_per_epoch": 20}
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -32,7 +32,7 @@ def python(*words, **variables):
 
 
 def test_a_program_keeps_its_environment_allocator_warning_filters_and_libraries(clicks_file):
-    python(Path(__file__).with_name("host_program.py"), clicks_file, NUMBA_NUM_THREADS="2")
+    python(Path(__file__).with_name("host_program.py"), clicks_file, NUMBA_NUM_THREADS="2", OMP_NUM_THREADS="2")
 
 
 COMMAND = """

@@ -23,6 +23,9 @@ from recbole_debias.trainer import base as trainer_module
 from recbole_debias.trainer.snapshot import Snapshot
 
 
+pytestmark = pytest.mark.usefixtures("two_threads")
+
+
 def random_rows(users=90, items=40, seed=0):
     """Positive weights, so that no two items are equally near. One user and two items have no row."""
     rng = np.random.default_rng(seed)

@@ -17,6 +17,7 @@ import recbole_debias
 from recbole_debias.kernels.runtime import parallel, prange, set_threads
 
 PYTHONS_PRINT = print
+TWO_THREADS = {"NUMBA_NUM_THREADS": "2", "OMP_NUM_THREADS": "2"}
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +33,7 @@ def runs(clicks, tmp_path_factory):
 def test_lists_are_the_same_from_several_threads_and_after_a_fork(runs, layer):
     server = subprocess.run(
         [sys.executable, Path(__file__).with_name("serve_at_once.py"), *runs],
-        env=os.environ | {"NUMBA_THREADING_LAYER": layer, "NUMBA_NUM_THREADS": "2", "PYTHONPATH": str(ROOT)},
+        env=os.environ | {"NUMBA_THREADING_LAYER": layer, "PYTHONPATH": str(ROOT)} | TWO_THREADS,
         capture_output=True,
         text=True,
         timeout=240,

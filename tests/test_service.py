@@ -48,7 +48,9 @@ def serving():
         # gunicorn keeps a control socket in one of these two folders.
         places = {"PYTHONPATH": str(ROOT), "HOME": os.getcwd(), "XDG_RUNTIME_DIR": os.getcwd()}
         server = subprocess.Popen(
-            [sys.executable, "-m", *words], pass_fds=[listening.fileno()], env=os.environ | places
+            [sys.executable, "-m", *words],
+            pass_fds=[listening.fileno()],
+            env=os.environ | places | {"OMP_NUM_THREADS": "2"},
         )
         port = listening.getsockname()[1]
 

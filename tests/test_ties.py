@@ -8,6 +8,9 @@ from scipy.sparse import csr_array
 from recbole_debias.kernels.top_k import top_k, top_k_torch
 
 
+pytestmark = pytest.mark.usefixtures("two_threads")
+
+
 @pytest.mark.parametrize("k", [1, 20, 290, 400])
 def test_the_torch_form_breaks_ties_as_the_kernel_does(k):
     rng = np.random.default_rng(0)

@@ -1,5 +1,7 @@
 """Where the defaults live, and how settings are read from YAML."""
 
+import copy
+import functools
 import os
 from importlib.util import find_spec
 from pathlib import Path
@@ -24,11 +26,17 @@ def parse_value(text: str, origin: str = "A value") -> Any:
         return text
 
 
+@functools.lru_cache(maxsize=64)
+def _parsed(text: bytes, origin: str) -> Any:
+    """Every config reads the same files of defaults, and parsing them is most of its time."""
+    return safe_yaml.load(text, origin)
+
+
 def read_settings(path: str | Path) -> dict[str, Any]:
     try:
         with open(os.path.expanduser(path), "rb") as file:
             text = file.read(safe_yaml.MOST_BYTES + 1)
-        settings = safe_yaml.load(text, f"The settings file {path}")
+        settings = copy.deepcopy(_parsed(text, f"The settings file {path}"))
     except OSError as error:
         raise InputError(f"Cannot read the settings file {path}: {error.strerror}.") from None
     except yaml.YAMLError as error:

@@ -31,6 +31,12 @@ class Case(NamedTuple):
         name = getattr(self.model, "__name__", self.model)
         return "-".join([name, *(f"{key}={getattr(value, '__name__', value)}" for key, value in self.settings.items())])
 
+    def briefly(self, epochs: int) -> dict[str, Any]:
+        """Its settings for a few short epochs, for a test that does not need it to learn."""
+        has_steps = "steps_per_epoch" in Config(self.model, config_dict=self.settings).typed.model_fields_set
+        few_steps = {"steps_per_epoch": 16} if has_steps else {}
+        return few_steps | self.settings | {"epochs": epochs}
+
 
 class ModelContract:
     """Inherit from this in a class whose name starts with `Test`, and set `model`. pytest then runs these tests on it.
@@ -78,7 +84,7 @@ class ModelContract:
         assert recbole_debias.evaluate(result["output"], threads=1, use_gpu=False) == result["test_result"]
 
     def test_repeats_under_a_seed(self, case: Case) -> None:
-        settings = case.settings | {"epochs": 1, "split_seed": 0, "threads": 2}
+        settings = case.briefly(1) | {"split_seed": 0, "threads": 2}
         (first, test), (again, _), (other, _) = (
             trained(case.model, planted(), **settings | {"seed": seed}) for seed in (1, 1, 2)
         )
@@ -88,7 +94,7 @@ class ModelContract:
             assert not same_weights(first.model, other.model)
 
     def test_scores_alike_singly_and_in_blocks_and_lists_the_highest(self, case: Case) -> None:
-        trainer, test = trained(case.model, planted(), **case.settings | {"epochs": 1})
+        trainer, test = trained(case.model, planted(), **case.briefly(1))
         model, n_users, n_items = trainer.model, 7, test.dataset.item_num
         queries = test.queries[:n_users]
         every_pair = queries.repeat_interleave(n_items)
@@ -108,7 +114,7 @@ class ModelContract:
         parts = {name: clicks.merge(pd.DataFrame(pairs(rows, part), columns=_PAIR)) for name, part in PARTS.items()}
         other_parts = parts | {"test": _with_other_items(parts["test"], clicks)}
         (one, test), (other, other_test) = (
-            trained(case.model, write_parts(tmp_path / name, **files), **case.settings | {"epochs": 2})
+            trained(case.model, write_parts(tmp_path / name, **files), **case.briefly(2))
             for name, files in (("a", parts), ("b", other_parts))
         )
         assert same_weights(one.model, other.model)

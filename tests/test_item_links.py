@@ -22,7 +22,6 @@ from recbole_debias.storage import read_tensors
 from recbole_debias.trainer import base as trainer_module
 from recbole_debias.trainer.snapshot import Snapshot
 
-
 pytestmark = pytest.mark.usefixtures("two_threads")
 
 

@@ -24,7 +24,6 @@ from recbole_debias.kernels.to_length import to_length, to_length_torch
 from recbole_debias.kernels.top_k import top_k, top_k_torch
 from recbole_debias.trainer.optimizer import RowAdam
 
-
 pytestmark = pytest.mark.usefixtures("two_threads")
 quick = settings(max_examples=25, deadline=None, derandomize=True, database=None)
 seeds = st.integers(0, 1000)

@@ -7,7 +7,6 @@ from scipy.sparse import csr_array
 
 from recbole_debias.kernels.top_k import top_k, top_k_torch
 
-
 pytestmark = pytest.mark.usefixtures("two_threads")
 
 

@@ -56,7 +56,7 @@ def recognises(recogniser: Recogniser, path: Path) -> bool:
     """A file that is missing, or cannot be read as the kind in question, is not of that kind."""
     try:
         return recogniser(path)
-    except (OSError, ValueError, RecursionError):
+    except OSError, ValueError, RecursionError:
         return False
 
 

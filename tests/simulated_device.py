@@ -2,7 +2,7 @@
 
 Its tensors are torch's own, on the backend that torch keeps for outsiders, so views, autograd and `.numpy()` behave as
 on any device. Each of its storages lies over the memory of a CPU storage. `install` cannot be undone, so it belongs in
-a process of its own. It leans on torch's insides, and was written for torch 2.13.
+a process of its own. It leans on torch's insides, and runs on torch 2.16.
 """
 
 import functools

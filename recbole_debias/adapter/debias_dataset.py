@@ -18,7 +18,7 @@ class DebiasDataset:
     """Mixed into our `Dataset`."""
 
     config: Any
-    rows: "Rows"
+    rows: Rows
 
     @property
     def n_users(self) -> int:

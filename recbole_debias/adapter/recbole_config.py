@@ -66,7 +66,7 @@ def derived_keys(model_class: Any, settings: Mapping[str, Any]) -> dict[str, Any
     }
 
 
-def refuse_impossible(config: "Config") -> None:
+def refuse_impossible(config: Config) -> None:
     """Settings with which RecBole's loaders and trainers cannot train a model."""
     settings, model = config.typed, config.model
     sampling = settings.train_neg_sample_args
@@ -83,7 +83,7 @@ def refuse_impossible(config: "Config") -> None:
         raise InputError(f"{model} needs train_neg_sample_args, such as {{sample_num: 1}}.")
 
 
-def ignored_in_training(config: "Config") -> Iterator[str]:
+def ignored_in_training(config: Config) -> Iterator[str]:
     """RecBole's loader would add the negatives as rows, and a cross-entropy would take them for next items."""
     has_cross_entropy = config.is_sequential and config["loss_type"] == "CE"
     if has_cross_entropy and config["MODEL_INPUT_TYPE"] == InputType.POINTWISE and config.typed.train_neg_sample_args:

@@ -30,7 +30,7 @@ def _run_folder(model_file: File) -> RunFolder:
     return measured_folder(folder)
 
 
-def resume(trainer: "BaseTrainer", model_file: File) -> None:
+def resume(trainer: BaseTrainer, model_file: File) -> None:
     """Continue from the last epoch or, once the run has finished and dropped its checkpoint, from the best one."""
     folder = _run_folder(model_file)
     if (model := folder.record()["model"]) != trainer.config.model:

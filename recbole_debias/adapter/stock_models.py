@@ -58,7 +58,7 @@ def repaired(model_class: Any) -> Any:
     return getattr(baselines, model_class.__name__)
 
 
-def refuse_unsupported(config: "Config") -> None:
+def refuse_unsupported(config: Config) -> None:
     """What a stock model cannot do here, on any data."""
     name = config.model
     if name in _NEEDS:
@@ -72,7 +72,7 @@ def refuse_unsupported(config: "Config") -> None:
         raise InputError("With n_cate above 1, RecBole's LDiffRec unpickles item_emb.npy. Leave n_cate at 1.")
 
 
-def refuse_untrainable(config: "Config", train: "Dataset") -> None:
+def refuse_untrainable(config: Config, train: Dataset) -> None:
     """What would otherwise stop a stock model in the middle of training."""
     name, rows = config.model, train.rows
     if config.typed.learner == "sparse_adam":
@@ -102,7 +102,7 @@ def refuse_untrainable(config: "Config", train: "Dataset") -> None:
             )
 
 
-def build(config: "Config", train: "Dataset") -> Any:
+def build(config: Config, train: Dataset) -> Any:
     """A stock model, or a user's own that is written like one."""
     name = config.model
     if name in _INVERT_A_DENSE_MATRIX:

@@ -25,7 +25,7 @@ _PRIOR_SETTINGS = (
 )
 
 
-def refuse_impossible(config: "Config") -> None:
+def refuse_impossible(config: Config) -> None:
     """Combinations with which nothing can be built."""
     settings, model = config.typed, config.model
     sampling = settings.train_neg_sample_args
@@ -42,7 +42,7 @@ def refuse_impossible(config: "Config") -> None:
         raise InputError(f"{model} {verb} train_neg_sample_args.")
 
 
-def refuse_ignored(config: "Config") -> None:
+def refuse_ignored(config: Config) -> None:
     """Refuse a setting that new work would not honour.
 
     Building a `Config` does not ask this, because a stored run may hold such a setting and must still open or resume.
@@ -51,7 +51,7 @@ def refuse_ignored(config: "Config") -> None:
         raise InputError("\n".join(problems))
 
 
-def _ignored_in_splitting(config: "Config") -> Iterator[str]:
+def _ignored_in_splitting(config: Config) -> Iterator[str]:
     if config.typed.benchmark_filename:  # As in RecBole, the files then are the split.
         return
     args, split = config.typed.eval_args, config.typed.eval_args.split_name
@@ -69,7 +69,7 @@ def _ignored_in_splitting(config: "Config") -> Iterator[str]:
         yield f"eval_args cap belongs to the intervened splits, and this split is {split}. Leave it out."
 
 
-def _ignored_in_training(config: "Config") -> Iterator[str]:
+def _ignored_in_training(config: Config) -> Iterator[str]:
     learner = config.typed.learner
     if not config.is_own_model:
         yield from recbole_config.ignored_in_training(config)
@@ -77,7 +77,7 @@ def _ignored_in_training(config: "Config") -> Iterator[str]:
         yield f"'betas' belongs to the Adam learners, and this learner is {learner}. Leave it out."
 
 
-def warn_of_idle_parts(config: "Config") -> None:
+def warn_of_idle_parts(config: Config) -> None:
     """Name the flags that set a part of the model which is switched off.
 
     They are not refused, as a search or a comparison gives them to runs with and without that part.

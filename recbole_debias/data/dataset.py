@@ -114,13 +114,13 @@ class Dataset(DebiasDataset, RecBoleDataset):
         counts = np.bincount(self.rows.item[self._chosen()])
         return Counter({item: int(counts[item]) for item in np.flatnonzero(counts).tolist()})
 
-    def only(self, part: Part) -> "Dataset":
+    def only(self, part: Part) -> Dataset:
         """The likes of one part, with the same ids."""
         dataset = self.copy(None)
         dataset.part = part
         return dataset
 
-    def build(self) -> list["Dataset"]:
+    def build(self) -> list[Dataset]:
         """The training, validation and test parts."""
         return [self.only(part) for part in PARTS.values()]
 

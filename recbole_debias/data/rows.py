@@ -162,38 +162,38 @@ class Rows:
         """Each item's training count, with a like worth half as much for every `half_life` of its age."""
         return decayed_counts(self.train, self.ages, half_life)
 
-    def trained_on_for(self, part: Part) -> "Rows":
+    def trained_on_for(self, part: Part) -> Rows:
         """The rows of the model that is scored on `part`."""
         return self._before_test if self.tests_a_second_model and part == Part.TEST else self
 
     @cached_property
-    def _before_test(self) -> "Rows":
+    def _before_test(self) -> Rows:
         if self.is_by_time:
             return self._training_through(Part.VALID)
         part = np.where(self.part == Part.VALID, Part.TRAIN, self.part).astype(np.int8)
         return replace(self.as_known_after(Part.VALID), part=part, borrows_validation=False)
 
-    def all_for_training(self) -> "Rows":
+    def all_for_training(self) -> Rows:
         """The rows of a model that is refit on everything."""
         return self._training_through(Part.TEST)
 
-    def _training_through(self, last: Part) -> "Rows":
+    def _training_through(self, last: Part) -> Rows:
         known = self.as_known_after(last)
         liked = known.liked_in_the_end
         part = np.where(liked, Part.TRAIN, Part.EXCLUDED).astype(np.int8)
         return replace(known, part=part, liked=liked, borrows_validation=False)
 
-    def as_known_after(self, part: Part) -> "Rows":
+    def as_known_after(self, part: Part) -> Rows:
         """With what changes from part to part as it stood at the end of this one, for all three."""
         latest = None if self.latest is None else np.broadcast_to(self.latest[:, [part]], self.latest.shape)
         return replace(self, latest=latest, approvals=None if self.approvals is None else self.approvals[[part] * 3])
 
-    def only(self, kept: np.ndarray) -> "Rows":
+    def only(self, kept: np.ndarray) -> Rows:
         """Some of the rows, with all ids as they are."""
         columns: dict[str, Any] = {name: values[kept] for name, values in self.arrays().items() if name != "approvals"}
         return replace(self, **columns)
 
-    def without_test(self) -> "Rows":
+    def without_test(self) -> Rows:
         """The rows that a search may see."""
         known = [Part.TRAIN, Part.VALID, Part.VALID]
         before = replace(self, approvals=None if self.approvals is None else self.approvals[known])

@@ -27,7 +27,7 @@ class Likes:
         return len(self.user)
 
     @classmethod
-    def of(cls, rows: Rows) -> "Likes":
+    def of(cls, rows: Rows) -> Likes:
         """The likes among `rows`."""
         return cls(rows.user[rows.liked], rows.item[rows.liked], None if rows.time is None else rows.time[rows.liked])
 

@@ -16,7 +16,7 @@ class Csr(NamedTuple):
     values: np.ndarray  # float32, [entries]
 
     @classmethod
-    def of(cls, matrix: csr_array) -> "Csr":
+    def of(cls, matrix: csr_array) -> Csr:
         """The arrays of a SciPy matrix, which are copied only where their type differs."""
         return cls(
             np.ascontiguousarray(matrix.indptr, np.int64),

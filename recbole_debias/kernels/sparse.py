@@ -31,7 +31,7 @@ class SparseMatrix:
         self.columns = torch.from_numpy(matrix.indices.astype(np.int32, copy=False)).to(device)
         self.values = torch.from_numpy(matrix.data.astype(np.float32, copy=False)).to(device)
 
-    def with_values(self, values: Tensor, *, is_symmetric: bool = False) -> "SparseMatrix":
+    def with_values(self, values: Tensor, *, is_symmetric: bool = False) -> SparseMatrix:
         """The same entries with other values, without building anything again.
 
         Args:
@@ -46,17 +46,17 @@ class SparseMatrix:
         return other
 
     @property
-    def transposed(self) -> "SparseMatrix":
+    def transposed(self) -> SparseMatrix:
         """The transpose, `[columns, rows]`. It is built at most once."""
         return self if self._is_symmetric else self._transposed_copy
 
     @cached_property
-    def _transposed_copy(self) -> "SparseMatrix":
+    def _transposed_copy(self) -> SparseMatrix:
         layout, places = (self._original or self)._transposed_layout
         return layout.with_values(self.values.index_select(0, places))
 
     @cached_property
-    def _transposed_layout(self) -> tuple["SparseMatrix", Tensor]:
+    def _transposed_layout(self) -> tuple[SparseMatrix, Tensor]:
         """A matrix with the entries of the transpose, and for each of them the place of the same entry here."""
         matrix = self._matrix
         numbered = csr_array((np.arange(matrix.nnz, dtype=np.int32), matrix.indices, matrix.indptr), matrix.shape)

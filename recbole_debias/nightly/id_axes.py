@@ -47,7 +47,7 @@ def id_axes(weights: Mapping[str, Tensor], config: Config, rows: Rows) -> dict[s
     for name, tensor in weights.items():
         try:
             axes[name] = [Axis(more - size) for size, more in zip(tensor.shape, larger[name].shape, strict=True)]
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             raise UnknownLayout(f"'{name}' does not have one entry for each user or item") from None
         # Our backbones and RecBole's models put users first. Anyone else's may not.
         if Axis.USERS_THEN_ITEMS in axes[name] and config.takes_any_key:

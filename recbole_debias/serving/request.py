@@ -33,7 +33,7 @@ class Events(NamedTuple):
     items: np.ndarray
     liked: np.ndarray
 
-    def likes(self) -> "Events":
+    def likes(self) -> Events:
         return Events(self.places[self.liked], self.items[self.liked], self.liked[self.liked])
 
     def added_to(self, matrix: csr_array) -> csr_array:

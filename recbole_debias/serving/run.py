@@ -88,17 +88,17 @@ class Run:
         return self.folder.result()
 
     @property
-    def measured(self) -> "Run":
+    def measured(self) -> Run:
         """The run that the scores are of: this one or, for a folder that `update` wrote, the one that it began from."""
         if not self._is_update:
             return self
         return self._other_runs.get("measured", self._open_measured)
 
-    def _open_measured(self) -> "Run":
+    def _open_measured(self) -> Run:
         logger.warning("%s", whose_scores(self.folder))
         return Run(measured_folder(self.folder).path, **self.changes)
 
-    def _on_cpu(self) -> "Run":
+    def _on_cpu(self) -> Run:
         if self.config.device.type == "cpu":
             return self
         changes: dict[str, Any] = self.changes | {"use_gpu": False}
@@ -107,7 +107,7 @@ class Run:
     def _say_once(self, sentence: str) -> None:
         self._said.get(sentence, lambda: logger.warning("%s", sentence))
 
-    def _chosen(self, use: str | None) -> tuple["Run", Stage]:
+    def _chosen(self, use: str | None) -> tuple[Run, Stage]:
         """The model that `use` asks for, and the run that holds it."""
         if use not in (None, "measured", "refit"):
             raise InputError(f"Bad value {use!r} for 'use'. {nearest(use, ['measured', 'refit'])}")
@@ -115,7 +115,7 @@ class Run:
             raise InputError(f"{self.folder.path} has no refit model; train with --refit to get one.")
         return (self, "refit") if self.has_refit and use != "measured" else (self.measured, "measured")
 
-    def _serving(self, use: str | None) -> tuple["Run", Stage]:
+    def _serving(self, use: str | None) -> tuple[Run, Stage]:
         """As `_chosen`, for lists or vectors that will be served."""
         if use is None and not self.has_refit:
             self._say_once(_NOT_REFIT)

@@ -26,7 +26,7 @@ def parse_intervals(text: str) -> list[tuple[str, float, float, str]]:
     matches = [re.fullmatch(r"\s*([\[(])([^,]+),([^,]+)([\])])\s*", part) for part in text.split(";")]
     try:
         return [(match[1], float(match[2]), float(match[3]), match[4]) for match in matches]  # type: ignore[index]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError("write an interval in quotes, such as '[10,inf)'") from None
 
 
@@ -99,7 +99,7 @@ class NegativeSampling(Group):
         return value
 
     @model_validator(mode="after")
-    def _needs_candidates(self) -> "NegativeSampling":
+    def _needs_candidates(self) -> NegativeSampling:
         if self.dynamic and not self.candidate_num:
             raise ValueError("dynamic sampling needs a candidate_num of 1 or more")
         return self

@@ -67,7 +67,7 @@ def _members(archive: Path) -> list[str]:
     try:
         with zipfile.ZipFile(archive) as files:
             return [name for name in files.namelist() if not _is_hidden(name)]
-    except (OSError, zipfile.BadZipFile):  # Reading it says what is wrong, and a stored run opens without it.
+    except OSError, zipfile.BadZipFile:  # Reading it says what is wrong, and a stored run opens without it.
         return []
 
 

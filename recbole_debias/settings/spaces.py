@@ -90,9 +90,9 @@ def _parse_values(name: str, text: str) -> Any:
         raise InputError(f"The values of '{name}' are nested deeper than the limit of {_DEEPEST_BRACKETS} brackets.")
     try:
         return ast.literal_eval(text)
-    except (RecursionError, MemoryError):  # Python's parser raises either one when its stack is full.
+    except RecursionError, MemoryError:  # Python's parser raises either one when its stack is full.
         raise InputError(f"The values of '{name}' are nested too deeply to be read.") from None
-    except (ValueError, SyntaxError, TypeError):
+    except ValueError, SyntaxError, TypeError:
         return parse_value(text, f"The list for '{name}'")
 
 

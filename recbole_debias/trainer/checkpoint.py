@@ -40,7 +40,7 @@ class CheckpointPace:
             self._due_at = started + (time.monotonic() - started) / _MOST_SHARE_OF_TIME
 
 
-def save_checkpoint(path: Path, trainer: "BaseTrainer") -> None:
+def save_checkpoint(path: Path, trainer: BaseTrainer) -> None:
     """Write the weights of now and of the best epoch, the optimiser's state, and how far training has come."""
     optimizer, notes = trainer.optimizer.state_dict(), {name: getattr(trainer, name) for name in _PLAIN}
     notes["param_groups"] = optimizer["param_groups"]
@@ -53,7 +53,7 @@ def save_checkpoint(path: Path, trainer: "BaseTrainer") -> None:
     write_tensors(path, tensors, notes, durable=False, owner=owner)
 
 
-def load_checkpoint(path: Path, trainer: "BaseTrainer") -> None:
+def load_checkpoint(path: Path, trainer: BaseTrainer) -> None:
     """Put the trainer and its model back into the state that `save_checkpoint` wrote."""
     tensors, notes = read_tensors(path)
     groups: dict[str, dict[str, Tensor]] = {"now": {}, "best": {}}

@@ -279,7 +279,7 @@ class RunFolder:
         with reading(self.weights(stage)):
             self.snapshot(stage).put_into(model)
 
-    def copy_without_refit(self, target: "RunFolder") -> None:
+    def copy_without_refit(self, target: RunFolder) -> None:
         """Make `target` this finished run, as it would be had it not been refit."""
         stamped = (self.run_file, self.result_file)
         for path in self.outputs():

@@ -25,7 +25,7 @@ class Trainer(BaseTrainer):
     as `pathlib.Path` makes its own. A subclass keeps its methods in front of those of the chosen trainer.
     """
 
-    def __new__(cls, config: Config, model: Any, *args: Any, **kwargs: Any) -> "Trainer":
+    def __new__(cls, config: Config, model: Any, *args: Any, **kwargs: Any) -> Trainer:
         return super().__new__(_combined(cls, FastTrainer if isinstance(model, Model) else StockTrainer))
 
 

@@ -34,7 +34,7 @@ def may_be_quantity(name: str, head: np.ndarray) -> bool:
 
 def _has_some_negatives(numbers: np.ndarray) -> bool:
     """As returns among purchases do."""
-    return 0 < (numbers < 0).sum() < (numbers > 0).sum() and (numbers % 1 == 0).all()
+    return bool(0 < (numbers < 0).sum() < (numbers > 0).sum() and (numbers % 1 == 0).all())
 
 
 def refuse_doubtful(events: pd.DataFrame, columns: Mapping[str, np.ndarray], settings: DataSettings) -> None:
@@ -83,4 +83,4 @@ def describes_user_or_item(events: pd.DataFrame, numbers: np.ndarray) -> bool:
 def _is_fixed_by(ids: np.ndarray, numbers: np.ndarray) -> bool:
     of_id = np.empty(ids.max() + 1)
     of_id[ids] = numbers
-    return np.bincount(ids).max() > 1 and bool((of_id[ids] == numbers).all())
+    return bool(np.bincount(ids).max() > 1 and (of_id[ids] == numbers).all())

@@ -25,7 +25,7 @@ def _records(lines: Iterable[str], where: str) -> Iterator[dict[str, str]]:
             continue
         try:
             record = _DECODER.decode(line)
-        except (json.JSONDecodeError, RecursionError):
+        except json.JSONDecodeError, RecursionError:
             record = None
         if not isinstance(record, dict):
             raise InputError(

@@ -46,7 +46,7 @@ class Table:
     read_head: Reader  # The first rows only, for a look at a column whose name says nothing.
 
     @classmethod
-    def of(cls, where: str, table: pa.Table) -> "Table":
+    def of(cls, where: str, table: pa.Table) -> Table:
         return cls(
             where,
             table.column_names,

@@ -8,7 +8,7 @@ Each user and item has a real vector R and an interference vector N, and s = <uR
 """
 
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import torch
@@ -45,7 +45,7 @@ class DTDN(EmbeddingModel):
         interference_weight: Candidates = Field(description="Weight of interference in ranking; 0 is real alone.")
 
         @model_validator(mode="after")
-        def _switch_sampler(self) -> "DTDN.Settings":
+        def _switch_sampler(self) -> Self:
             if self.train_neg_sample_args and not self.use_sampler:
                 self.train_neg_sample_args.distribution = "uniform"
             return self

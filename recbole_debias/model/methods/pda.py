@@ -42,8 +42,8 @@ class PDA(EmbeddingModel):
             if table.time is None:
                 raise InputError("PDA's stages need a time column; without one, use stages: 1.")
             stage[np.argsort(table.time[table.liked], kind="stable")] = np.arange(len(stage)) * stages // len(stage)
-        counts = np.bincount(stage * self.n_items + table.item[table.liked], minlength=stages * self.n_items) + 1
-        counts = counts.reshape(stages, -1)  # One more than the count, so that no item's score is 0.
+        flat = np.bincount(stage * self.n_items + table.item[table.liked], minlength=stages * self.n_items) + 1
+        counts = flat.reshape(stages, -1)  # One more than the count, so that no item's score is 0.
         self.constant("stage", stage)
         self.constant("boost", (counts / counts.max(1, keepdims=True)) ** self.settings.eta)
 

@@ -11,7 +11,7 @@ import recbole_debias
 from recbole_debias.settings.files import shipped
 
 COMMAND = re.compile(r"(?:^|&& )(?:recbole-debias|python run_recbole_debias\.py) (.*)", re.MULTILINE)
-AMONG_THE_COMMANDS = {"dcrec-table", "all-methods", "dtdn-against-its-control", "equal-tuning", "equal-tuning-leaders"}
+AMONG_THE_COMMANDS = {"dcrec-table", "all-methods", "dtdn-against-its-control", "equal-tuning", "dtdn-ablations"}
 SHORTER = {"compare": ["--seeds=1", "--steps_per_epoch=4"], "tune": ["--trials=2", "--steps_per_epoch=4"]}
 TRAINS = ("run", "compare", "tune")
 
